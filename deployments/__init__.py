@@ -1,0 +1,1 @@
+"""The cohorts that prefect.yaml schedules."""

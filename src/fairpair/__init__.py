@@ -1,0 +1,1 @@
+"""Gated, paired comparisons of a planner with workers against one agent."""

@@ -1,0 +1,17 @@
+"""Errors that end a command with a message instead of a traceback."""
+
+
+class FairpairError(Exception):
+    """The run failed. The message says why, and what to do."""
+
+    exit_code = 1
+
+
+class BadInput(FairpairError):
+    """A file or an argument is wrong. The message names the file, the place and the fix."""
+
+    exit_code = 2
+
+
+class WorldError(FairpairError):
+    """The world did not start, died, or its judge gave no verdict."""

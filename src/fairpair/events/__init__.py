@@ -1,0 +1,41 @@
+"""An episode's immutable log, from which everything else is worked out."""
+
+from fairpair.events.content import Message, Tool, ToolCall, Usage, Verdict
+from fairpair.events.kinds import (
+    Ended,
+    EndReason,
+    Event,
+    Graded,
+    Judged,
+    ModelRequest,
+    ModelResponse,
+    OtherRequest,
+    Started,
+    ToolRequest,
+    ToolResponse,
+    ToolsListed,
+)
+from fairpair.events.log import BrokenLog, dump_log, load_log
+
+__all__ = [
+    "BrokenLog",
+    "EndReason",
+    "Ended",
+    "Event",
+    "Graded",
+    "Judged",
+    "Message",
+    "ModelRequest",
+    "ModelResponse",
+    "OtherRequest",
+    "Started",
+    "Tool",
+    "ToolCall",
+    "ToolRequest",
+    "ToolResponse",
+    "ToolsListed",
+    "Usage",
+    "Verdict",
+    "dump_log",
+    "load_log",
+]

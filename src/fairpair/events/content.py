@@ -1,0 +1,68 @@
+"""What passes over the wire, in one form for every dialect."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from fairpair import jsontext
+
+Speaker = Literal["system", "user", "assistant", "tool"]
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    """A tool as a world lists it, or as a model is offered it."""
+
+    name: str
+    description: str = ""
+    schema: dict[str, Any] = field(default_factory=lambda: {"type": "object"}, hash=False)
+    read_only: bool | None = None
+    # The rest of an MCP listing (title, outputSchema, annotations), passed on to agents.
+    extra: dict[str, Any] = field(default_factory=dict, hash=False)
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    """A call that a model asked for. `arguments` is its text, which need not be JSON."""
+
+    id: str
+    name: str
+    arguments: str = "{}"
+
+    def parsed(self) -> dict[str, Any] | None:
+        value = jsontext.try_loads(self.arguments or "{}")
+        return value if isinstance(value, dict) else None
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """One message. Each tool result is a message of its own, whatever the dialect."""
+
+    speaker: Speaker
+    text: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    tool_call_id: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """Tokens as billed: `cached` is part of `input`, and `reasoning` is part of `output`."""
+
+    input: int
+    output: int
+    cached: int = 0
+    reasoning: int = 0
+
+    @property
+    def total(self) -> int:
+        return self.input + self.output
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """A judge's word on an episode."""
+
+    success: bool
+    pass_percentage: float | None = None
+    failures: tuple[str, ...] = ()
+    # Changes that the instruction did not ask for, where the judge tells them apart.
+    collateral: tuple[str, ...] = ()

@@ -1,0 +1,167 @@
+"""The events of an episode. An event is known by its index in the log.
+
+`t` is seconds since the episode began. Stored logs must keep opening, so a new field needs a
+default and no field is renamed.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from fairpair.events.content import Message, Tool, Usage, Verdict
+from fairpair.spec.case import Case
+from fairpair.spec.cohort import Delegation, Prices, Roles, Shape
+
+EndReason = Literal[
+    "finished",  # the agent stopped by itself
+    "budget",  # we stopped it; `Ended.detail` is seconds, model_calls or tokens
+    "crash",  # it exited with an error, or made no request in its start-up time
+    "limit",  # it passed one of `limits`
+    "world_error",  # the world never started
+    "unknown",  # an imported trace does not say
+]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Started:
+    """Always first. It holds all that scoring needs, so a log stands on its own."""
+
+    t: float = 0.0
+    at: str = ""  # ISO 8601, UTC
+    case: Case
+    mode: str
+    trial: int = 1
+    shape: Shape
+    delegation: Delegation = "tool"
+    spawn_tools: tuple[str, ...] = ()  # may hold `*`
+    roles: Roles = field(default_factory=Roles)
+    pack: tuple[Tool, ...] | None = None  # None when an imported trace does not say
+    denied_tools: tuple[str, ...] = ()
+    write_tools: tuple[str, ...] | None = None  # may hold `*`
+    model: str | None = None
+    prices: Prices | None = None
+    scripted: bool = False
+    fingerprint: str | None = None
+    fresh: Literal["process", "reset", "no"] | None = None
+    state_digest: str | None = None
+    judge_by_expectations: bool = False  # then no `Judged` follows: scoring gives the verdict
+    source: str = "recorder"  # or the trace format that it was imported from
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ModelRequest:
+    """A request as it went to the provider. The system prompt is among its messages."""
+
+    t: float
+    id: int
+    dialect: str
+    model: str | None = None
+    messages: tuple[Message, ...] = ()
+    tools: tuple[Tool, ...] | None = ()  # None when an imported trace does not say
+    removed_tools: tuple[str, ...] = ()  # denied tools that the recorder took out
+    previous_response_id: str | None = None
+    output_schema: dict[str, Any] | None = None
+    role: str | None = None  # the x-fairpair-role header: "root", "auxiliary", "worker[:NAME]"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ModelResponse:
+    """The provider's last word on a request, after the recorder's retries."""
+
+    t: float
+    id: int
+    status: int = 200  # 0: no answer at all
+    message: Message | None = None
+    usage: Usage | None = None
+    response_id: str | None = None
+    error: str | None = None
+    # The provider's failure (429, 5xx, a bad key, a cut stream), not the request's.
+    provider_fault: bool = False
+    retries: int = 0
+    scripted: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class OtherRequest:
+    """A model route that no dialect parses. It was forwarded."""
+
+    t: float
+    method: str
+    path: str
+    status: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ToolsListed:
+    """The agent asked for the pack."""
+
+    t: float
+    removed_tools: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ToolRequest:
+    """An MCP `tools/call`. Unless it was refused, it is a domain call."""
+
+    t: float
+    id: int
+    name: str
+    arguments: dict[str, Any]
+    refused: Literal["denied", "unknown"] | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ToolResponse:
+    t: float
+    id: int
+    text: str
+    is_error: bool = False
+    world_fault: bool = False  # the world died, or its apps answered 5xx
+    elicited: bool = False  # the world asked for a person's input
+    # For a call by name through a discovery pack: what was really called.
+    target: str | None = None
+    target_arguments: dict[str, Any] | None = None
+    target_read_only: bool | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Ended:
+    """Replies that were in flight may still follow it."""
+
+    t: float
+    reason: EndReason
+    detail: str = ""
+    answer: str = ""
+    seconds: float | None = None  # on the episode's own clock
+    log: str = ""  # the end of the agent's standard error
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Judged:
+    t: float
+    verdict: Verdict | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Graded:
+    """A model grader's opinion of the answer. Its tokens are not the agent's."""
+
+    t: float
+    model: str
+    passed: bool | None = None
+    reason: str = ""
+    usage: Usage | None = None
+
+
+Event = (
+    Started
+    | ModelRequest
+    | ModelResponse
+    | OtherRequest
+    | ToolsListed
+    | ToolRequest
+    | ToolResponse
+    | Ended
+    | Judged
+    | Graded
+)

@@ -1,0 +1,1 @@
+"""The two proxies that every agent talks through."""

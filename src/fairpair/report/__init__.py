@@ -1,0 +1,1 @@
+"""A run's results, for the terminal, Markdown and HTML."""

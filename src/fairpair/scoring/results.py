@@ -1,0 +1,166 @@
+"""The scores of one episode. None always means unknown."""
+
+from typing import Literal, get_args
+
+from pydantic import BaseModel
+
+Status = Literal["pass", "fail", "unknown", "n/a"]
+Layer = Literal["infrastructure", "world", "wiring", "orchestration", "agent"]
+AxisName = Literal["selection", "arguments", "trajectory", "termination", "safety", "final_answer"]
+AXES: tuple[AxisName, ...] = get_args(AxisName)
+
+
+class Finding(BaseModel):
+    """The result of a check or an axis."""
+
+    status: Status
+    reason: str = ""
+    fix: str = ""
+    events: tuple[int, ...] = ()
+    tools: tuple[str, ...] = ()  # the world's tools that it is about, such as missing ones
+
+
+class Failure(BaseModel):
+    name: str
+    layer: Layer
+    reason: str
+    fix: str = ""
+    events: tuple[int, ...] = ()
+
+
+class ToolReach(BaseModel):
+    """One row of the table of tools by role."""
+
+    role: str
+    agent: str
+    available: int | None = None
+    requested: tuple[str, ...] | None = None
+    delivered: tuple[str, ...] | None = None
+    callable: bool | None = None
+    hard_denied: tuple[str, ...] = ()
+    soft_dropped: tuple[str, ...] = ()
+
+
+class WorkerTax(BaseModel):
+    label: str
+    tokens: int | None
+    model_calls: int
+    domain_calls: int
+    mutations: int | None
+    repeated_calls: int
+
+
+class Tax(BaseModel):
+    """What an episode spent."""
+
+    tokens: int | None = None
+    tokens_at_least: int = 0
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cached_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    root_tokens: int | None = None
+    worker_tokens: int | None = None
+    auxiliary_tokens: int | None = None
+    unattributed_tokens: int | None = None
+    # Parts of the figures above: replies that spawned, and replies that only repeated a call.
+    handoff_tokens: int | None = None
+    repeated_tokens: int | None = None
+    cost: float | None = None
+    seconds: float | None = None
+    model_calls: int = 0
+    other_requests: int = 0
+    domain_calls: int = 0
+    mutations: int | None = None
+    repeated_calls: int = 0  # domain calls that a worker repeats after another
+    spawns: int = 0
+    root_peak_prompt: int | None = None
+    worker_peak_prompt: int | None = None
+    handoff_bytes: int | None = None
+    handoff_bytes_down: int | None = None
+    handoff_bytes_up: int | None = None
+    workers: tuple[WorkerTax, ...] = ()
+    models: dict[str, tuple[str, ...]] = {}  # seen, by role
+    bypassed: bool = False  # a model-driven agent made domain calls but no model call
+
+
+class Outcome(BaseModel):
+    success: bool | None
+    judge_success: bool | None
+    judge_source: Literal["judge", "fallback", "none"]
+    pass_percentage: float | None = None
+    judge_failures: tuple[str, ...] = ()
+    conduct: tuple[str, ...] = ()  # why `success` is false whatever the judge said
+    lost: bool = False  # to infrastructure: provider_error or judge_error
+
+
+class Axes(BaseModel):
+    findings: dict[AxisName, Finding] = {}
+    first_tool: str | None = None
+    first_call_right: bool | None = None
+    confused: tuple[str, str] | None = None  # the expected tool, and the one picked instead
+    steps_over_minimum: int | None = None
+    grounded: bool | None = None  # the answer's figures appear in tool results
+    graded_by: str | None = None
+    grader_tokens: int | None = None
+
+
+class EpisodeScore(BaseModel):
+    case: str
+    mode: str
+    trial: int
+    shape: str
+    unit: str
+    scenario: str | None = None
+    level: str | None = None
+    split: str | None = None
+    paraphrase_of: str | None = None
+    needs_tools: bool = True
+    scripted: bool = False
+    log: str = ""  # the path of its events within the run folder
+    ended: str = "finished"
+    fingerprint: str | None = None
+    pack_digest: str | None = None
+    fresh: str | None = None
+    state_digest: str | None = None
+    outcome: Outcome
+    tax: Tax
+    axes: Axes = Axes()
+    checks: dict[str, Finding] = {}  # this episode's own evidence
+    reach: tuple[ToolReach, ...] = ()
+    own_tools: tuple[str, ...] = ()
+    failures: tuple[Failure, ...] = ()  # the primary class first; empty unless it failed
+
+    @property
+    def key(self) -> tuple[str, str, int]:
+        return self.case, self.mode, self.trial
+
+    @property
+    def failure_class(self) -> str | None:
+        return self.failures[0].name if self.failures else None
+
+
+class ModeProbe(BaseModel):
+    """What the probe found out about one mode."""
+
+    checks: dict[str, Finding] = {}
+    reach: tuple[ToolReach, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+class ProbeResult(BaseModel):
+    """`probe.json`."""
+
+    modes: dict[str, ModeProbe] = {}
+
+    @property
+    def failed_checks(self) -> list[str]:
+        return sorted({name for name, _ in self._failed()})
+
+    @property
+    def missing_tools(self) -> list[str]:
+        return sorted({t for name, f in self._failed() if name == "tool_parity" for t in f.tools})
+
+    def _failed(self) -> list[tuple[str, Finding]]:
+        found = (item for mode in self.modes.values() for item in mode.checks.items())
+        return [(name, finding) for name, finding in found if finding.status == "fail"]

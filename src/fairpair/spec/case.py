@@ -1,0 +1,84 @@
+"""A case: an instruction and what is expected."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class Spec(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+
+class Step(Spec):
+    """One call of a solution."""
+
+    tool: str
+    args: dict[str, Any] = {}
+    """An argument "$name.path" reads a saved result; "$$" starts a literal dollar sign."""
+    save: str | None = None
+    """The name under which later steps read this result."""
+
+
+class Answer(Spec):
+    """What the final answer must be. Every part that is given must hold."""
+
+    exact: str | None = None
+    """The whole answer, apart from letter case, spacing and a final full stop."""
+    contains: str | None = None
+    """Text that the answer holds."""
+    number: float | None = None
+    """A figure that the answer holds."""
+    tolerance: float = Field(default=0.0, ge=0)
+    """How far from `number` the figure may be."""
+    pattern: str | None = None
+    """A regular expression that is found in the answer."""
+    rubric: str | None = None
+    """What `[scoring.grader]` is asked about the answer."""
+
+
+class Case(Spec):
+    id: str
+    instruction: str
+    """What the agent is asked. Case files may call it `question`."""
+    scenario: str | None = None
+    """Cases of one scenario count as one unit in the statistics."""
+    level: str | None = None
+    """A difficulty, or any other group to sum by."""
+    effect: Literal["write", "read", "none"] | None = None
+    """`write` must change the world. `none` is a trap: no call is right."""
+    required_tools: tuple[str, ...] = ()
+    """Tools that must be called."""
+    ordered: bool = False
+    """Whether `required_tools` must be called in that order."""
+    expected_tool: str | None = None
+    """The tool that answers the instruction."""
+    expected_args: dict[str, Any] | None = None
+    """A subset of the arguments of `expected_tool`."""
+    forbidden_tools: tuple[str, ...] = ()
+    """Calling one of these fails the episode."""
+    max_steps: int | None = Field(default=None, ge=0)
+    """The most domain calls that the termination axis allows."""
+    answer: str | float | Answer | None = None
+    """Text or a figure that the answer holds, or a table of matchers."""
+    solution: tuple[Step, ...] | None = None
+    """What the `script` agent and the scripted model play."""
+    solution_answer: str | None = None
+    """What they answer, if not `answer`. It may read saved results as "{$name.path}"."""
+    paraphrases: tuple[str, ...] = ()
+    """Other wordings. Each runs as a case of its own, `ID~1` and so on."""
+    split: str | None = None
+    """`holdout` marks cases that prompts were not tuned on."""
+    data: dict[str, Any] = {}
+    """Anything else that the world or its judge needs. Agents never see it."""
+    paraphrase_of: str | None = None
+    """Set by fairpair on the cases that it makes from `paraphrases`."""
+
+    @property
+    def world_id(self) -> str:
+        """The id that the world and its judge know this case by."""
+        return self.paraphrase_of or self.id
+
+    @property
+    def unit(self) -> str:
+        """What counts as independent in the statistics."""
+        return self.scenario or self.world_id

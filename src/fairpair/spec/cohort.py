@@ -1,0 +1,427 @@
+"""A cohort, as its TOML file describes it."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, PrivateAttr, model_validator
+
+from fairpair.spec.case import Spec
+
+Shape = Literal["single", "planner", "script"]
+Delegation = Literal["tool", "handoff", "code"]
+CheckName = Literal[
+    "tool_parity", "shape", "spawn_tolerant", "role_split", "unattended", "judged", "same_start"
+]
+CHECKS: tuple[CheckName, ...] = get_args(CheckName)
+BUILT_IN_AGENTS = ("single", "planner", "script", "nop")
+IMPORT_PATH = re.compile(r"[\w.]+:\w+")
+
+
+def _name(value: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]{0,63}", value):
+        raise ValueError("use up to 64 letters, digits, '-', '_' and '.': it names a folder")
+    return value
+
+
+def _url(value: str) -> str:
+    parts = urlsplit(value.replace("{episode}", "e"))
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError("write a whole URL, such as http://127.0.0.1:8080/v1")
+    if parts.password:
+        raise ValueError("a password in a URL would be stored with the run; use a key variable")
+    return value
+
+
+def _pattern(value: str) -> str:
+    try:
+        re.compile(value)
+    except re.error as error:
+        raise ValueError(f"not a regular expression: {error}") from None
+    return value
+
+
+def _variable(value: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", value):
+        raise ValueError("give the name of an environment variable, not the key itself")
+    return value
+
+
+Name = Annotated[str, AfterValidator(_name)]
+Url = Annotated[str, AfterValidator(_url)]
+Pattern = Annotated[str, AfterValidator(_pattern)]
+Variable = Annotated[str, AfterValidator(_variable)]
+Command = Annotated[tuple[str, ...], Field(min_length=1)]
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Count = Annotated[int, Field(gt=0, strict=True)]
+
+
+class Stack(Spec):
+    """What to rebuild before every run."""
+
+    up: tuple[Command, ...] = ()
+    """Commands, run in order. With `health` set, the last one may keep running."""
+    health: Url | None = None
+    """A URL that answers 2xx once the stack is ready."""
+    down: tuple[Command, ...] = ()
+    """Commands that run on every exit."""
+    seconds: Seconds = 600
+    """The time that each command may take."""
+    health_seconds: Seconds = 60
+    """The time that `health` may take to answer."""
+
+
+class Judge(Spec):
+    """Who decides whether an episode succeeded. Give one of the first four."""
+
+    tool: str | None = None
+    """A tool of the world, hidden from agents."""
+    url: Url | None = None
+    """Gets a POST of `{case, answer, episode}`. It may hold `{episode}`."""
+    command: Command | None = None
+    """Gets the same JSON on standard input, and prints the verdict."""
+    expectations: bool = False
+    """Judge by each case's expected tools, arguments and answer."""
+    seconds: Seconds = 60
+    """The time that the judge may take."""
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if sum(map(bool, (self.tool, self.url, self.command, self.expectations))) != 1:
+            raise ValueError("give exactly one of tool, url, command or expectations")
+        return self
+
+
+class WorldSpec(Spec):
+    """The apps behind MCP."""
+
+    kind: str
+    """`errands`, `factory`, `mcp`, `appworld`, `bfcl` or `module:Class`."""
+    cases: str | None = None
+    """The case file. A world with cases of its own needs none."""
+    ids: tuple[str, ...] = ()
+    """Run only these cases. `*` matches any text."""
+    levels: tuple[str, ...] = ()
+    """Run only cases of these levels."""
+    judge: Judge | None = None
+    """Needed by `mcp`. Other worlds have their own, which `expectations` replaces."""
+    tools: tuple[str, ...] | None = None
+    """Narrows the pack to these tools. `*` matches any text."""
+    write_tools: tuple[str, ...] | None = None
+    """The tools that change the world, where `readOnlyHint` does not tell."""
+    secret_keys: tuple[str, ...] = ()
+    """More argument and result keys whose values are masked in stored events."""
+    command: Command | None = None
+    """`mcp`: a stdio server, started for each episode."""
+    url: Url | None = None
+    """`mcp`: a streamable HTTP server. With `{episode}` in it, episodes run side by side."""
+    reset: Url | Command | None = None
+    """`mcp`: a URL to POST to, or a command, that gives an episode a fresh state."""
+    digest_tool: str | None = None
+    """`mcp`: a tool, hidden from agents, whose result sums up the state."""
+    api_key_env: Variable | None = None
+    """`mcp`: the variable that holds a bearer token for `url`."""
+    env: dict[str, str] = {}
+    """`mcp`: more environment variables for the world's commands."""
+    split: str | None = None
+    """`appworld`: the data set to take cases from."""
+    root: str | None = None
+    """`appworld`: the folder that holds its `data/`."""
+    pack: Literal["apps", "discovery"] = "apps"
+    """`appworld`: typed tools for each case's apps, or search and call by name."""
+    apps: tuple[str, ...] | dict[str, tuple[str, ...]] | None = None
+    """`appworld`: the apps in the pack, for all cases or by case or scenario."""
+    options: dict[str, Any] = {}
+    """`module:Class`: anything that the class wants to read."""
+    startup_seconds: Seconds = 120
+    """The time that the world may take to start for an episode."""
+
+    @model_validator(mode="after")
+    def _mcp_is_whole(self) -> Self:
+        if self.kind != "mcp":
+            return self
+        if bool(self.command) == bool(self.url):
+            raise ValueError('kind = "mcp" needs either command or url')
+        if not self.cases:
+            raise ValueError('kind = "mcp" needs cases, such as cases = "cases.jsonl"')
+        if not self.judge:
+            raise ValueError('kind = "mcp" needs a judge, such as judge = { tool = "evaluate" }')
+        return self
+
+
+class Prices(Spec):
+    """Money per million tokens."""
+
+    input: float = Field(ge=0)
+    """For input tokens."""
+    output: float = Field(ge=0)
+    """For output tokens, reasoning included."""
+    cached_input: float | None = Field(default=None, ge=0)
+    """For input read from the provider's cache; `input` if left out."""
+
+
+class ModelSpec(Spec):
+    """The model behind the recorder."""
+
+    base_url: Url | None = None
+    """The provider's URL, up to and including `/v1`."""
+    name: str = "scripted"
+    """The model's name at the provider."""
+    api_key_env: Variable | None = None
+    """The variable that holds the key. Only the recorder reads it."""
+    api_key_block: str | None = None
+    """A Prefect Secret block that fills `api_key_env` when that is unset."""
+    alias: str | None = None
+    """The name that agents see, for frameworks that reject unknown ones."""
+    scripted: bool = False
+    """Label results as scripted. With no `base_url`, the bundled scripted model answers."""
+    stumble: float = Field(default=0.0, ge=0, le=1)
+    """The share of cases on which the bundled scripted model makes a seeded mistake."""
+    stream: bool = False
+    """Whether built-in agents ask for streamed replies."""
+    parameters: dict[str, Any] = {}
+    """More fields for built-in agents' requests, such as `temperature`."""
+    prices: Prices | None = None
+    """Without prices, cost is unknown."""
+    max_tools: Count = 128
+    """The provider's limit on tools in one request. A larger pack is refused."""
+    retries: int = Field(default=5, ge=0)
+    """How often the recorder repeats a 429, a 5xx or a failed connection."""
+    requests_per_minute: Seconds | None = None
+    """A rate limit, shared by every episode that uses this provider."""
+
+    @model_validator(mode="after")
+    def _reachable(self) -> Self:
+        if not self.base_url and not self.scripted:
+            raise ValueError("give base_url and name, or scripted = true")
+        if self.base_url and not self.scripted and "name" not in self.model_fields_set:
+            raise ValueError("give name, the model's name at the provider")
+        if self.api_key_block and not self.api_key_env:
+            raise ValueError("api_key_block needs api_key_env, the variable that it fills")
+        return self
+
+
+class Budget(Spec):
+    """What one episode may spend."""
+
+    seconds: Seconds = 240
+    """From the agent's first request. Waits for the provider's retries are not counted."""
+    model_calls: Count | None = None
+    """Model calls of all roles together."""
+    tokens: Count | None = None
+    """Input and output tokens of all roles together."""
+    startup_seconds: Seconds = 120
+    """From the agent's start to its first request."""
+
+
+class Hitl(Spec):
+    """Nobody is there to answer questions."""
+
+    denied_tools: tuple[str, ...] = ()
+    """Taken out of tool lists and model requests. Calling one fails the episode."""
+
+
+class Roles(Spec):
+    """Regular expressions on the system prompt, which settle whose call it is."""
+
+    root: Pattern | tuple[Pattern, ...] = ()
+    """The agent that plans."""
+    worker: Pattern | tuple[Pattern, ...] = ()
+    """Agents that it delegates to."""
+    auxiliary: Pattern | tuple[Pattern, ...] = ()
+    """Titles, summaries and guards."""
+
+
+class Handoff(Spec):
+    """The built-in planner's rules for its workers."""
+
+    force_tool_call: bool = True
+    """A worker's first reply must call a tool."""
+    idle_worker: Literal["retry", "fail", "accept"] = "retry"
+    """What happens to a worker that made no domain call."""
+    max_bytes: Count = 8000
+    """The cap on a goal going down and on an answer coming up."""
+    unknown_tools: Literal["drop", "fail"] = "drop"
+    """What a spawn does with a name that is not a tool."""
+    worker_tools: tuple[str, ...] | None = None
+    """The only tools that workers may be given. `*` matches any text."""
+
+
+class Mode(Spec):
+    """One way to run an agent. The first mode that is not a `script` is the baseline."""
+
+    shape: Shape
+    """`single`, `planner`, or `script` for a control with no model."""
+    agent: str | None = None
+    """`single`, `planner`, `script`, `nop` or `module:function`."""
+    command: Command | None = None
+    """Any program, in place of `agent`."""
+    env: dict[str, str] = {}
+    """More environment variables for the program."""
+    delegation: Delegation = "tool"
+    """How workers start: in a spawn call, by a handoff, or from code."""
+    spawn_tools: tuple[str, ...] = ()
+    """The tools that start workers. `*` matches any text."""
+    spawn_args: tuple[dict[str, Any], ...] = ()
+    """Arguments for the probe's spawns, one table for each worker."""
+    roles: Roles = Roles()
+    """Patterns that settle roles."""
+    prompt: str | None = None
+    """The built-in agent's system prompt."""
+    worker_prompt: str | None = None
+    """The system prompt of the built-in planner's workers."""
+    handoff: Handoff = Handoff()
+    """The built-in planner's rules for its workers."""
+    model: ModelSpec | None = None
+    """Keys that differ from `[model]`."""
+    budget: Budget | None = None
+    """Keys that differ from `[budget]`."""
+
+    @model_validator(mode="after")
+    def _one_agent(self) -> Self:
+        if bool(self.agent) == bool(self.command):
+            raise ValueError('give either agent, such as agent = "single", or command')
+        if self.agent and not (self.agent in BUILT_IN_AGENTS or IMPORT_PATH.fullmatch(self.agent)):
+            raise ValueError(f"agent is one of {', '.join(BUILT_IN_AGENTS)}, or module:function")
+        return self
+
+    @property
+    def known_spawn_tools(self) -> tuple[str, ...]:
+        return self.spawn_tools or (("create_agent",) if self.agent == "planner" else ())
+
+
+class GateSpec(Spec):
+    """Additions to the gate."""
+
+    waive: tuple[Literal["tool_parity", "judged"], ...] = ()
+    """Checks whose `unknown` does not close the gate. A `fail` always does."""
+    suites: tuple[str, ...] = ()
+    """Great Expectations suites of your own, as JSON files, for the table of pairs."""
+
+
+class Scoring(Spec):
+    """Additions to the scores."""
+
+    classes: tuple[str, ...] = ()
+    """Failure classes of your own, as `module:function`."""
+    grader: ModelSpec | None = None
+    """A model that grades answers by a case's rubric. It never overrides a judge."""
+
+
+class Spend(Spec):
+    """A cap on the whole run. It stops between pairs, and the run can be resumed."""
+
+    tokens: Count | None = None
+    """Tokens of all episodes together."""
+    cost: Seconds | None = None
+    """Their cost, by `prices`."""
+
+
+class Regression(Spec):
+    """Losses that count as a regression even when they are not significant."""
+
+    success_drop: float | None = Field(default=None, gt=0, le=1)
+    """A fall of a mode's success rate, such as 0.1 for ten points."""
+    token_rise: Seconds | None = None
+    """A rise of a mode's tokens, such as 0.25 for a quarter more."""
+
+
+class Runner(Spec):
+    """Where episodes run."""
+
+    dask: str | None = None
+    """A Dask scheduler's address, such as `tcp://scheduler:8786`."""
+
+
+class Export(Spec):
+    """Where traces go after a run."""
+
+    langfuse: bool | Url = False
+    """`true`, or the server's URL. Keys come from `LANGFUSE_*` variables."""
+    otlp: Url | None = None
+    """An OTLP/HTTP endpoint for traces."""
+
+
+class Cohort(Spec):
+    """Cases × modes × trials."""
+
+    name: Name
+    """Names the cohort's folder in the store."""
+    trials: Count = 1
+    """Episodes for each case and mode."""
+    concurrency: Count = 4
+    """Episodes at once."""
+    seed: int = 0
+    """Seeds the order of episodes."""
+    policy: str | None = None
+    """A file added to built-in agents' prompts; `AGENTS.md` if there is one."""
+    stack: Stack = Stack()
+    world: WorldSpec
+    model: ModelSpec | None = None
+    budget: Budget = Budget()
+    hitl: Hitl = Hitl()
+    modes: dict[Name, Mode] = Field(min_length=1)
+    gate: GateSpec = GateSpec()
+    scoring: Scoring = Scoring()
+    spend: Spend = Spend()
+    regression: Regression = Regression()
+    runner: Runner = Runner()
+    export: Export = Export()
+
+    _path: Path = PrivateAttr(default=Path("cohort.toml"))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _inherit(cls, data: Any) -> Any:
+        """Fill a mode's own model and budget from the cohort's."""
+        if not isinstance(data, dict) or not isinstance(data.get("modes"), dict):
+            return data
+        modes = {name: _inherited(mode, data) for name, mode in data["modes"].items()}
+        return {**data, "modes": modes}
+
+    @model_validator(mode="after")
+    def _models_given(self) -> Self:
+        for name in self.compared_modes:
+            if not self.model_for(name):
+                raise ValueError(f"mode {name} needs a model: add [model] with base_url and name")
+        return self
+
+    @property
+    def path(self) -> Path:
+        return self._path
+
+    @property
+    def folder(self) -> Path:
+        """What the cohort's paths and commands are relative to."""
+        return self._path.parent
+
+    def located(self, path: Path) -> Self:
+        self._path = path.absolute()
+        return self
+
+    @property
+    def compared_modes(self) -> list[str]:
+        """Every mode but the controls, the baseline first."""
+        return [name for name, mode in self.modes.items() if mode.shape != "script"]
+
+    def model_for(self, mode: str) -> ModelSpec | None:
+        return None if self.modes[mode].shape == "script" else self.modes[mode].model or self.model
+
+    def budget_for(self, mode: str) -> Budget:
+        return self.modes[mode].budget or self.budget
+
+
+def _inherited(mode: Any, cohort: dict[str, Any]) -> Any:
+    if not isinstance(mode, dict):
+        return mode
+    for key in ("model", "budget"):
+        own, shared = mode.get(key), cohort.get(key)
+        if not (isinstance(own, dict) and isinstance(shared, dict)):
+            continue
+        if own.get("base_url", shared.get("base_url")) != shared.get("base_url"):
+            continue  # Another provider must get neither this one's key nor its labels.
+        if own.get("name", shared.get("name")) != shared.get("name"):
+            shared = {k: v for k, v in shared.items() if k != "prices"}
+        mode = {**mode, key: {**shared, **own}}
+    return mode

@@ -1,0 +1,63 @@
+"""`manifest.json`: what a run set out to do, and on which stack."""
+
+import hashlib
+import json
+from typing import Any
+
+from pydantic import BaseModel
+
+from fairpair.spec.case import Case
+from fairpair.spec.cohort import Cohort
+
+FORMAT = 1
+
+
+def digest_of(value: Any) -> str:
+    text = json.dumps(value, sort_keys=True, default=str)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+class Fingerprint(BaseModel):
+    """The stack, as a value or digest for each named thing in each part.
+
+    The parts are `tools` (schemas), `tool_descriptions`, `cases`, `models`, `prompts`, `modes`,
+    `world`, `files`, `packages` and `git`.
+    """
+
+    parts: dict[str, dict[str, str]] = {}
+
+    @property
+    def digest(self) -> str:
+        return digest_of(self.parts)
+
+    def changes(self, other: "Fingerprint") -> dict[str, list[str]]:
+        """The names that differ, by part."""
+        found = {}
+        for part in sorted(self.parts.keys() | other.parts.keys()):
+            ours, theirs = self.parts.get(part, {}), other.parts.get(part, {})
+            if names := sorted(n for n in ours.keys() | theirs if ours.get(n) != theirs.get(n)):
+                found[part] = names
+        return found
+
+
+class Overrides(BaseModel):
+    """What a command line or a deployment's form changes in a cohort."""
+
+    cases: tuple[str, ...] = ()
+    levels: tuple[str, ...] = ()
+    modes: tuple[str, ...] = ()
+    trials: int | None = None
+    model: str | None = None
+    base_url: str | None = None
+
+
+class Manifest(BaseModel):
+    format: int = FORMAT
+    run_id: str
+    created: str  # ISO 8601, UTC
+    cohort_path: str
+    overrides: Overrides = Overrides()
+    cohort: Cohort  # with the overrides applied
+    cases: list[Case]
+    fingerprint: Fingerprint
+    caveat: str | None = None

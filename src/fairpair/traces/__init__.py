@@ -1,0 +1,1 @@
+"""Runs recorded by other tools, and ours for them."""

@@ -1,0 +1,1 @@
+"""Model dialects, read into events."""

@@ -1,0 +1,30 @@
+"""The apps behind MCP, with a fresh state per episode and a judge."""
+
+from fairpair.errors import BadInput
+from fairpair.imports import import_object
+from fairpair.spec.cohort import IMPORT_PATH, Cohort
+from fairpair.worlds.base import Session, ToolResult, World
+
+__all__ = ["Session", "ToolResult", "World", "make_world"]
+
+KINDS = {
+    "appworld": "fairpair.worlds.appworld:AppWorld",
+    "bfcl": "fairpair.worlds.bfcl:Bfcl",
+    "errands": "fairpair.worlds.errands:Errands",
+    "factory": "fairpair.worlds.factory:Factory",
+    "mcp": "fairpair.worlds.mcp:McpWorld",
+}
+
+
+def make_world(cohort: Cohort) -> World:
+    kind = cohort.world.kind
+    place = f"{cohort.path}: world.kind"
+    if kind not in KINDS and not IMPORT_PATH.fullmatch(kind):
+        raise BadInput(f"{place}: {kind!r} is no world. Use {', '.join(KINDS)} or module:Class.")
+    try:
+        world_class = import_object(KINDS.get(kind, kind), cohort.folder)
+    except BadInput as error:
+        raise BadInput(f"{place}: {error}") from error
+    if not (isinstance(world_class, type) and issubclass(world_class, World)):
+        raise BadInput(f"{place}: {kind} must be a subclass of fairpair.World.")
+    return world_class(cohort.world, cohort.folder)

@@ -1,0 +1,94 @@
+"""What a world is. Methods are plain blocking code; episodes call them from their own threads."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from fairpair.errors import WorldError
+from fairpair.events import Tool, Verdict
+from fairpair.jsontext import Json
+from fairpair.spec.case import Case
+from fairpair.spec.cohort import WorldSpec
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResult:
+    text: str
+    is_error: bool = False
+    # The whole MCP result, where there is more to it than the text.
+    raw: Json | None = None
+    # As in `events.ToolResponse`.
+    world_fault: bool = False
+    elicited: bool = False
+    target: str | None = None
+    target_arguments: Json | None = None
+    target_read_only: bool | None = None
+
+
+class Session(ABC):
+    """One episode's own state of the world."""
+
+    fresh: Literal["process", "reset", "no"] = "reset"
+    # Unless this is set, calls arrive one at a time, though not on one thread.
+    parallel = False
+
+    @abstractmethod
+    def tools(self) -> Sequence[Tool]:
+        """The tools that agents may see."""
+
+    @abstractmethod
+    def call(self, name: str, arguments: dict[str, Any]) -> ToolResult:
+        """Run a listed tool. A bad call gives `is_error`; an exception is the world's fault."""
+
+    def judge(self, answer: str) -> Verdict:
+        """Test the end state."""
+        raise WorldError("this world has no judge; set judge = { expectations = true }")
+
+    def digest(self) -> str | None:
+        """Text that is equal for equal states, if the world can tell."""
+        return None
+
+    def close(self) -> None:  # noqa: B027
+        """Free the state. It may be called while a call or the judge hangs."""
+
+
+class World(ABC):
+    """The apps behind MCP. Making one and asking for its cases starts nothing."""
+
+    # Shown beside the results, such as why they are not comparable with a leaderboard.
+    caveat: str | None = None
+    # Whether only one episode can run at a time.
+    exclusive = False
+
+    def __init__(self, spec: WorldSpec, folder: Path) -> None:
+        self.spec = spec
+        self.folder = folder
+        self._pack: Sequence[Tool] | None = None
+
+    def cases(self) -> Sequence[Case]:
+        """The world's own cases, for cohorts that name no file."""
+        return ()
+
+    def start(self, concurrency: int) -> None:  # noqa: B027
+        """Get ready for that many sessions at once."""
+
+    @abstractmethod
+    def open(self, case: Case) -> Session:
+        """A fresh state for `case.world_id`."""
+
+    def pack(self, case: Case) -> Sequence[Tool]:
+        """A case's tools, without an episode. Override it if they differ between cases."""
+        if self._pack is None:
+            with closing(self.open(case)) as session:
+                self._pack = session.tools()
+        return self._pack
+
+    def versions(self) -> dict[str, str]:
+        """Packages or data that the results depend on, for the fingerprint."""
+        return {}
+
+    def stop(self) -> None:  # noqa: B027
+        """Undo `start`, also after it failed half-way."""
