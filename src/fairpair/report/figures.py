@@ -1,0 +1,91 @@
+"""Figures as every format shows them. None, NaN and infinity all read `unknown`."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TypeGuard
+
+from fairpair.scoring.summary import Interval
+
+UNKNOWN = "unknown"
+Format = Callable[[float | None], str]
+
+
+def known(value: float | None) -> TypeGuard[float]:
+    return value is not None and math.isfinite(value)
+
+
+def number(value: float | None) -> str:
+    """Whole from 100 up; below that about three digits, so that a small figure is never 0."""
+    if not known(value):
+        return UNKNOWN
+    if abs(value) >= 100 or value == int(value):
+        return f"{round(value):,}"
+    decimals = 2 - math.floor(math.log10(abs(value)))
+    return f"{value:.{decimals}f}".rstrip("0").rstrip(".")
+
+
+def signed(value: float | None) -> str:
+    if not known(value) or value == 0:
+        return number(value)
+    return ("+" if value > 0 else "−") + number(abs(value))
+
+
+def percent(share: float | None) -> str:
+    """Only none is 0%, and only all is 100%."""
+    if not known(share):
+        return UNKNOWN
+    if 0 < share < 0.001:
+        return "<0.1%"
+    if 0.999 < share < 1:
+        return ">99.9%"
+    return f"{share * 100:.1f}".removesuffix(".0") + "%"
+
+
+def points(difference: float | None) -> str:
+    """A difference of two shares, in percentage points."""
+    if not known(difference):
+        return UNKNOWN
+    return signed(round(difference * 100, 1) or round(difference * 100, 3))
+
+
+def ratio(value: float | None) -> str:
+    if not known(value):
+        return UNKNOWN
+    return f"{value:.2f}×" if 0.1 <= value < 10 else f"{number(value)}×"
+
+
+def p_value(value: float | None) -> str:
+    if not known(value):
+        return UNKNOWN
+    return "<0.001" if value < 0.001 else number(value)
+
+
+def bounds(estimate: Interval, form: Format) -> str:
+    if not (known(estimate.low) and known(estimate.high)):
+        return "no interval"
+    return f"{form(estimate.low)} to {form(estimate.high)}"
+
+
+def interval(estimate: Interval, form: Format, unit: str = "") -> str:
+    if not known(estimate.value):
+        return UNKNOWN
+    return f"{form(estimate.value)}{unit} ({bounds(estimate, form)})"
+
+
+def tokens(total: int | None, at_least: int = 0) -> str:
+    if total is None and at_least:
+        return f"{UNKNOWN} (at least {at_least:,})"
+    return number(total)
+
+
+def share(passed: int, of: int) -> str:
+    return f"{passed:,}/{of:,} ({percent(passed / of)})" if of else "n/a"
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def listed(names: Sequence[str], most: int = 12) -> str:
+    rest = len(names) - most
+    return ", ".join(names[:most]) + (f" and {rest:,} more" if rest > 0 else "")

@@ -1,0 +1,126 @@
+"""The scorecard, the causes of a closed gate, and the table of tools by role."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from fairpair.report import figures, headline
+from fairpair.report.table import Cell, Table, Tone
+from fairpair.scoring.results import ProbeResult, Status, ToolReach
+from fairpair.scoring.summary import CheckResult, PairId, Summary
+
+_TONES: dict[Status, Tone] = {"pass": "good", "fail": "bad", "unknown": "warn", "n/a": "quiet"}
+_ROWS_PER_MODE = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Cause:
+    """A check that needs fixing."""
+
+    check: str
+    title: str
+    reason: str
+    fix: str
+    tools: Sequence[str] = ()
+    pairs: Sequence[PairId] = ()
+
+    def facts(self) -> list[tuple[str, str]]:
+        found = [
+            ("Evidence", self.reason),
+            ("Tools", figures.listed(self.tools, 40)),
+            ("Pairs", headline.pair_names(self.pairs)),
+            ("Fix", self.fix),
+        ]
+        return [(label, text) for label, text in found if text]
+
+
+def causes(summary: Summary) -> list[Cause]:
+    return [
+        Cause(c.name, _title(c.name, c.status, c.modes), c.reason, c.fix, c.tools, c.pairs)
+        for c in summary.gate.checks
+        if c.closes_gate
+    ]
+
+
+def probe_causes(probe: ProbeResult) -> list[Cause]:
+    return [
+        Cause(name, _title(name, found.status, [mode]), found.reason, found.fix, found.tools)
+        for mode, result in probe.modes.items()
+        for name, found in result.checks.items()
+        if found.status == "fail"
+    ]
+
+
+def _title(check: str, status: Status, modes: Sequence[str]) -> str:
+    where = f" in {figures.listed(modes)}" if modes else ""
+    return f"{check} {'failed' if status == 'fail' else f'is {status}'}{where}"
+
+
+def scorecard(summary: Summary) -> Table:
+    table = Table(headline.gate_line(summary), ["check", "result", "evidence"], labels=3)
+    for check in summary.gate.checks:
+        result = f"{check.status}, waived" if check.waived else check.status
+        table.add(check.name, Cell(result, _TONES[check.status]), _evidence(check))
+    return table
+
+
+def _evidence(check: CheckResult) -> str:
+    if check.closes_gate:
+        pairs = f" ({figures.count(len(check.pairs), 'pair')})" if check.pairs else ""
+        return f"Closes the gate{pairs}."
+    if check.fix and check.status in ("fail", "unknown"):
+        return f"{check.reason} Fix: {check.fix}"
+    return check.reason
+
+
+def probe_scorecard(probe: ProbeResult) -> Table:
+    table = Table("Probe", ["mode", "check", "result", "evidence"], labels=4)
+    for mode, result in probe.modes.items():
+        for row, (name, found) in enumerate(result.checks.items()):
+            evidence = "See below." if found.status == "fail" else found.reason
+            if found.status == "unknown" and found.fix:
+                evidence += f" Fix: {found.fix}"
+            table.add("" if row else mode, name, Cell(found.status, _TONES[found.status]), evidence)
+        table.notes += [f"{mode}: {note}" for note in result.notes]
+    return table
+
+
+def tools(reach: Mapping[str, Sequence[ToolReach]]) -> Table:
+    columns = ["mode", "agent", "available", "requested", "delivered", "callable"]
+    table = Table("Tools by role", columns, labels=2)
+    for mode, agents in reach.items():
+        # A faulty row must never be the one that is left out.
+        kept = set(sorted(range(len(agents)), key=lambda i: _sound(agents[i]))[:_ROWS_PER_MODE])
+        for row, index in enumerate(sorted(kept)):
+            table.add("" if row else mode, *_reach_cells(agents[index]))
+        if rest := Counter(a.role for i, a in enumerate(agents) if i not in kept):
+            more = ", ".join(f"{amount:,} {role}" for role, amount in rest.items())
+            table.notes.append(f"{mode} has more rows than are shown: {more}.")
+        for how, names in (
+            ("hard-denied (an error)", {n for agent in agents for n in agent.hard_denied}),
+            ("soft-dropped (silence)", {n for agent in agents for n in agent.soft_dropped}),
+        ):
+            if names:
+                table.notes.append(f"{mode}, {how}: {figures.listed(sorted(names), 40)}")
+    return table
+
+
+def _sound(agent: ToolReach) -> bool:
+    return not (agent.hard_denied or agent.soft_dropped or agent.callable is False)
+
+
+def _reach_cells(agent: ToolReach) -> list[str | Cell]:
+    name = agent.agent if agent.agent.startswith(agent.role) else f"{agent.agent} ({agent.role})"
+    delivered = figures.UNKNOWN if agent.delivered is None else f"{len(agent.delivered):,}"
+    missing = len({*agent.hard_denied, *agent.soft_dropped})
+    if agent.callable is not None:
+        called = Cell("yes", "good") if agent.callable else Cell("no", "bad")
+    else:
+        called = Cell("n/a", "quiet") if agent.delivered == () else Cell(figures.UNKNOWN, "warn")
+    return [
+        name,
+        figures.number(agent.available),
+        Cell("n/a", "quiet") if agent.requested is None else f"{len(agent.requested):,}",
+        Cell(f"{delivered} ({missing:,} missing)", "bad") if missing else delivered,
+        called,
+    ]

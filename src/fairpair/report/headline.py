@@ -1,0 +1,111 @@
+"""What a run comes to, in sentences that every format shares."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fairpair.report import figures
+from fairpair.report.table import Tone
+from fairpair.scoring.summary import Comparison, ModeSummary, PairId, Summary
+
+SCRIPTED = "Scripted model: these figures test the harness and say nothing about a real model."
+WITHHELD = "The gate is closed, so no comparison is shown."
+
+_VERDICTS: dict[str, tuple[str, Tone]] = {
+    "better": ("{mode} succeeds more often than {baseline}", "good"),
+    "worse": ("{mode} succeeds less often than {baseline}", "bad"),
+    "inconclusive": ("This run cannot tell whether {mode} beats {baseline}", "warn"),
+}
+_STOPS = {
+    "probe": "The probe proved a wiring fault, so the run stopped before it spent a token.",
+    "canary": "The canary cases proved a wiring fault, so the other cases did not run.",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Headline:
+    label: str
+    tone: Tone
+    sentence: str
+    detail: str = ""
+
+
+def shown_comparisons(summary: Summary) -> list[Comparison]:
+    """The only way to a comparison: a closed gate has none, whatever the summary holds."""
+    return summary.comparisons if summary.gate.open else []
+
+
+def shown_modes(summary: Summary) -> dict[str, ModeSummary]:
+    """The modes whose figures may stand side by side: no control, and none if the gate closed."""
+    modes = summary.modes if summary.gate.open else {}
+    return {name: mode for name, mode in modes.items() if mode.shape != "script"}
+
+
+def labelled(title: str, summary: Summary) -> str:
+    return f"{title} (scripted)" if summary.scripted else title
+
+
+def headlines(summary: Summary) -> list[Headline]:
+    if not summary.gate.open:
+        failed = figures.listed(summary.gate.failed_checks)
+        sentence = "This run was not shown to be fair, so the comparison is withheld."
+        return [Headline("gate closed", "bad", sentence, failed and f"Closed by {failed}.")]
+    if comparisons := shown_comparisons(summary):
+        return [verdict(comparison) for comparison in comparisons]
+    modes = shown_modes(summary) or summary.modes
+    if len(modes) != 1:
+        return [Headline("no comparison", "quiet", "This run has no pairs to compare.")]
+    ((name, mode),) = modes.items()
+    sentence = (
+        f"{name} succeeded in {mode.successes:,} of {figures.count(mode.episodes, 'episode')}."
+    )
+    return [Headline("one mode", "quiet", sentence, "Add a mode to get a comparison.")]
+
+
+def verdict(comparison: Comparison) -> Headline:
+    template, tone = _VERDICTS[comparison.verdict]
+    sentence = template.format(mode=comparison.mode, baseline=comparison.baseline)
+    if figures.known(ratio := comparison.token_ratio.value):
+        sentence += f"; it spends {figures.ratio(ratio)} the tokens."
+    else:
+        sentence += "; its token ratio is unknown."
+    return Headline(comparison.verdict, tone, sentence, comparison.explanation)
+
+
+def caveats(summary: Summary) -> list[str]:
+    """All that a reader must know before trusting the headline, the scripted label aside."""
+    gate, found = summary.gate, []
+    if summary.stopped == "spend":
+        resume = f"fairpair resume {shlex.quote(summary.run)}"
+        found.append(f"The run stopped at its spending cap, so it is partial. To go on: {resume}")
+    elif summary.stopped:
+        found.append(_STOPS[summary.stopped])
+    found += [f"Waived: {name} may be unknown without closing the gate." for name in gate.waived]
+    if gate.lost_pairs:
+        lost = figures.count(len(gate.lost_pairs), "pair")
+        fate = ", and left out on both sides" if gate.open else ""
+        found.append(f"{lost} lost to infrastructure{fate}: {pair_names(gate.lost_pairs)}.")
+    for comparison in shown_comparisons(summary):
+        if 0 < comparison.token_pairs < comparison.pairs:
+            found.append(
+                f"The token ratio of {comparison.mode} rests on the {comparison.token_pairs:,} of "
+                f"{comparison.pairs:,} pairs whose tokens are known."
+            )
+    found += [f"The modes differ. {difference}" for difference in summary.differences]
+    return found + summary.notes
+
+
+def gate_line(summary: Summary) -> str:
+    gate = summary.gate
+    state = "Gate open" if gate.open else "Gate closed"
+    if not gate.pairs:
+        return f"{state}: no pairs"
+    return f"{state}: {gate.fair_pairs:,} of {figures.count(gate.pairs, 'pair')} fair"
+
+
+def pair_name(pair: PairId) -> str:
+    return f"{pair.case} ({pair.mode}, trial {pair.trial})"
+
+
+def pair_names(pairs: Sequence[PairId], most: int = 5) -> str:
+    return figures.listed([pair_name(pair) for pair in pairs], most)

@@ -1,0 +1,107 @@
+"""A run as Markdown, for Prefect's artifacts and for a pull request."""
+
+from fairpair.report import escape, gate_tables, headline, result_tables
+from fairpair.report.table import Cell, Table
+from fairpair.scoring.summary import Summary
+
+_LONGEST_TEXT = 1000
+
+
+def scorecard(summary: Summary) -> str:
+    return _join(_head(summary), _gate(summary), _tools(summary))
+
+
+def tax(summary: Summary) -> str:
+    if not summary.gate.open:
+        return _join(_head(summary), headline.WITHHELD)
+    return _join(_head(summary), _comparison(summary), _totals(summary))
+
+
+def classes(summary: Summary) -> str:
+    return _join(_scripted(summary), _classes(summary), table(result_tables.axes(summary)))
+
+
+def pull_request(summary: Summary) -> str:
+    """What decides is in the open; the rest is folded."""
+    title = f"## fairpair: {_text(summary.name)}" if summary.name else "## fairpair"
+    if summary.gate.open:
+        body = [
+            _comparison(summary),
+            _folded(headline.gate_line(summary), _join(_gate(summary), _tools(summary))),
+            _folded("Success and spend", _totals(summary)),
+        ]
+    else:
+        body = [_gate(summary), _tools(summary)]
+    failures = _join(_classes(summary), table(result_tables.axes(summary)))
+    run = f"Run: {escape.code_span(summary.run)}"
+    return _join(title, _head(summary), *body, _folded("Failure classes", failures), run)
+
+
+def table(source: Table) -> str:
+    """A table under its title; nothing if it has no rows."""
+    if not source.rows:
+        return ""
+    rule = ["---" if i < source.labels else "---:" for i in range(len(source.columns))]
+    rows = [list(map(_text, source.columns)), rule, *(list(map(_cell, r)) for r in source.rows)]
+    lines = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return _join(f"### {_text(source.title)}", lines, *map(_text, source.notes))
+
+
+def _head(summary: Summary) -> str:
+    lines = [
+        _join(f"**{line.label.capitalize()}.** {_text(line.sentence)}", _text(line.detail))
+        for line in headline.headlines(summary)
+    ]
+    caveats = "\n".join(f"- {_text(caveat)}" for caveat in headline.caveats(summary))
+    return _join(*lines, _scripted(summary), caveats)
+
+
+def _scripted(summary: Summary) -> str:
+    return f"> {headline.SCRIPTED}" if summary.scripted else ""
+
+
+def _gate(summary: Summary) -> str:
+    causes = [
+        f"### {_text(cause.title)}\n\n"
+        + "\n".join(f"- **{label}:** {_text(text)}" for label, text in cause.facts())
+        for cause in gate_tables.causes(summary)
+    ]
+    return _join(*causes, table(gate_tables.scorecard(summary)))
+
+
+def _tools(summary: Summary) -> str:
+    return table(gate_tables.tools(summary.gate.reach))
+
+
+def _comparison(summary: Summary) -> str:
+    return _join(table(result_tables.comparison(summary)), table(result_tables.pair_tax(summary)))
+
+
+def _totals(summary: Summary) -> str:
+    return _join(table(result_tables.success(summary)), table(result_tables.tax(summary)))
+
+
+def _classes(summary: Summary) -> str:
+    ran = any(mode.episodes for mode in summary.modes.values())
+    empty = "No episode has a failure class." if ran else "No episode ran."
+    return table(result_tables.classes(summary)) or empty
+
+
+def _folded(title: str, body: str) -> str:
+    return body and f"<details><summary>{title}</summary>\n\n{body}\n</details>"
+
+
+def _cell(cell: Cell) -> str:
+    text = _text(cell.text)
+    if cell.tone == "part":
+        return f"&emsp;{text}"
+    return f"**{text}**" if cell.tone == "bad" else text
+
+
+def _text(text: str) -> str:
+    return escape.markdown(escape.clip(text, _LONGEST_TEXT))
+
+
+def _join(*blocks: str) -> str:
+    text = "\n\n".join(block.strip() for block in blocks if block)
+    return text and f"{text}\n"

@@ -1,0 +1,223 @@
+"""Success, the tax and the failure classes. Behind a closed gate only the classes have rows."""
+
+from collections.abc import Callable
+
+from fairpair.report import figures
+from fairpair.report.figures import number, percent
+from fairpair.report.headline import labelled, shown_comparisons, shown_modes
+from fairpair.report.table import Cell, Table
+from fairpair.scoring.results import AXES
+from fairpair.scoring.summary import Comparison, ModeSummary, Share, Summary
+
+_PAIR_TAX = ("tokens", "model_calls", "domain_calls", "spawns", "seconds", "cost")
+
+
+class _ByMode:
+    """A table with a column for each mode."""
+
+    def __init__(self, title: str, summary: Summary) -> None:
+        self.modes = shown_modes(summary)
+        self.table = Table(labelled(title, summary), ["", *self.modes], labels=1)
+
+    def row(
+        self,
+        label: str | Cell,
+        cell: Callable[[ModeSummary], str],
+        when: Callable[[ModeSummary], object] = lambda mode: True,
+    ) -> None:
+        if any(map(when, self.modes.values())):
+            self.table.add(label, *map(cell, self.modes.values()))
+
+    def total(self, label: str | Cell, field: str, always: bool = False) -> None:
+        self.row(label, lambda m: number(getattr(m, field)), lambda m: always or getattr(m, field))
+
+    def of_workers(self, label: str, field: str) -> None:
+        self.row(label, lambda m: number(getattr(m, field)) if _delegates(m) else "n/a", _delegates)
+
+
+def _delegates(mode: ModeSummary) -> bool:
+    return bool(mode.spawns or mode.worker_tokens)
+
+
+def _part(label: str) -> Cell:
+    return Cell(label, "part")
+
+
+def comparison(summary: Summary, full: bool = False) -> Table:
+    """A column for each mode that is set against the baseline."""
+    shown = shown_comparisons(summary)
+    title = labelled(f"Against {shown[0].baseline}" if shown else "Comparison", summary)
+    table = Table(title, ["", *(c.mode for c in shown)], labels=1)
+    if not shown:
+        return table
+
+    def row(label: str | Cell, cell: Callable[[Comparison], str]) -> None:
+        table.add(label, *map(cell, shown))
+
+    row("verdict", lambda c: c.verdict)
+    row("success, points", lambda c: figures.interval(c.success_difference, figures.points))
+    row("token ratio", lambda c: figures.interval(c.token_ratio, figures.ratio))
+    row(_part("geometric mean"), lambda c: figures.interval(c.token_ratio_geometric, figures.ratio))
+    row("units won, lost, tied", lambda c: f"{c.wins}, {c.losses}, {c.units - c.wins - c.losses}")
+    row("p, Holm-corrected" if shown[1:] else "p", lambda c: figures.p_value(c.p_value))
+    if any(c.cases_needed for c in shown):
+        row("cases to settle it", lambda c: f"about {n:,}" if (n := c.cases_needed) else "n/a")
+    if any(c.lost_pairs for c in shown):
+        row("lost pairs, worst to best case", _lost_range)
+    table.notes.append("Brackets hold 95% intervals. A unit is a scenario, or else a case.")
+    if full:
+        row("pairs", lambda c: number(c.pairs))
+        row(_part("with known tokens"), lambda c: number(c.token_pairs))
+        used = (i for c in shown for i in (c.success_difference, c.token_ratio))
+        if methods := list(dict.fromkeys(i.method for i in used if i.method)):
+            table.notes.append(f"Methods: {'; '.join(methods)}. The verdict is a sign-flip test.")
+    return table
+
+
+def _lost_range(c: Comparison) -> str:
+    if not c.lost_pairs:
+        return "n/a"
+    return f"{figures.points(c.worst_case)} to {figures.points(c.best_case)}"
+
+
+def pair_tax(summary: Summary) -> Table:
+    shown = shown_comparisons(summary)
+    title = f"Tax per pair, beyond {shown[0].baseline}" if shown else "Tax per pair"
+    table = Table(labelled(title, summary), ["", *(c.mode for c in shown)], labels=1)
+    for key in _PAIR_TAX:
+        values = [c.tax.get(key) for c in shown]
+        if any(value is not None for value in values):
+            table.add(key.replace("_", " "), *map(figures.signed, values))
+    return table
+
+
+def success(summary: Summary) -> Table:
+    by_mode = _ByMode("Success", summary)
+    row, modes = by_mode.row, by_mode.modes
+    row("episodes passed", lambda m: figures.share(m.successes, m.episodes))
+    row(_part("95% interval"), lambda m: figures.bounds(m.success_rate, percent))
+    row(
+        "passed the judge, conduct aside",
+        lambda m: figures.share(m.judge_successes, m.episodes),
+        lambda m: m.judge_successes > m.successes,
+    )
+    by_mode.total("episodes with no verdict", "unjudged")
+    row("task goals (TGC)", lambda m: percent(m.tgc), lambda m: m.tgc is not None)
+    row("scenario goals (SGC)", lambda m: percent(m.sgc), lambda m: m.sgc is not None)
+    row(
+        "mean pass percentage",
+        lambda m: percent(None if (mean := m.mean_pass_percentage) is None else mean / 100),
+        lambda m: m.mean_pass_percentage is not None,
+    )
+    trials = sorted({k for mode in modes.values() for k in mode.pass_k if k > 1})
+    for k in trials if len(trials) <= 4 else [*trials[:3], trials[-1]]:
+        rates = (percent(mode.pass_k.get(k)) for mode in modes.values())
+        by_mode.table.add(f"all of {k} trials (pass^{k})", *rates)
+    by_mode.table.notes += [
+        f"Control {name} passed {figures.share(mode.successes, mode.episodes)}."
+        for name, mode in summary.modes.items()
+        if modes and name not in modes
+    ]
+    return by_mode.table
+
+
+def tax(summary: Summary) -> Table:
+    by_mode = _ByMode("Spend, in total", summary)
+    row, total = by_mode.row, by_mode.total
+    row("tokens", lambda m: figures.tokens(m.tokens, m.tokens_at_least))
+    total(_part("root"), "root_tokens", always=True)
+    row(_part("workers"), lambda m: number(m.worker_tokens), _delegates)
+    total(_part("auxiliary"), "auxiliary_tokens")
+    total(_part("unattributed"), "unattributed_tokens")
+    total("cached input tokens", "cached_tokens")
+    total("reasoning tokens", "reasoning_tokens")
+    row("tokens per success", lambda m: number(m.tokens_per_success) if m.successes else "n/a")
+    row("cost", lambda m: number(m.cost), lambda m: m.cost is not None)
+    total("seconds", "seconds", always=True)
+    total("model calls", "model_calls", always=True)
+    total("other model requests", "other_requests")
+    total("domain calls", "domain_calls", always=True)
+    total(_part("repeated by a worker"), "repeated_calls")
+    total("spawns", "spawns")
+    by_mode.of_workers("domain calls per worker", "domain_calls_per_worker")
+    by_mode.of_workers("mutations per worker", "mutations_per_worker")
+    total("peak prompt tokens, root", "root_peak_prompt", always=True)
+    by_mode.of_workers("peak prompt tokens, worker", "worker_peak_prompt")
+    by_mode.of_workers("handoff bytes down", "handoff_bytes_down")
+    by_mode.of_workers("handoff bytes up", "handoff_bytes_up")
+    return by_mode.table
+
+
+def classes(summary: Summary) -> Table:
+    """Primary classes. Behind a closed gate modes get no columns, which would read as a score."""
+    title, modes = labelled("Failure classes", summary), summary.modes
+    names = sorted(
+        {name for mode in modes.values() for name in mode.failure_classes},
+        key=lambda name: (-sum(m.failure_classes.get(name, 0) for m in modes.values()), name),
+    )
+    if summary.gate.open:
+        table = Table(title, ["class", *modes], labels=1)
+        for name in names:
+            table.add(name, *(number(m.failure_classes.get(name, 0)) for m in modes.values()))
+        return table
+    table = Table(title, ["class", "seen in", "episodes"], labels=2)
+    for name in names:
+        seen = {key: n for key, mode in modes.items() if (n := mode.failure_classes.get(name))}
+        table.add(name, ", ".join(seen), number(sum(seen.values())))
+    return table
+
+
+def axes(summary: Summary, level: str | None = None) -> Table:
+    """The six axes over all cases, or over those of one level."""
+    by_mode = _ByMode("Axes" if level is None else f"Axes, level {level}", summary)
+    modes, table = by_mode.modes, by_mode.table
+    found = [
+        m.scores.axes if level is None else m.scores.by_level.get(level, {}) for m in modes.values()
+    ]
+    if not any(share.of for shares in found for share in shares.values()):
+        return table
+    for axis in AXES:
+        table.add(axis.replace("_", " "), *(_share(shares.get(axis, Share())) for shares in found))
+        if axis == "selection" and level is None:
+            first = _part("first call only")
+            by_mode.row(
+                first, lambda m: _share(m.scores.first_call), lambda m: m.scores.first_call.of
+            )
+    if level is None:
+        by_mode.row(
+            "steps over the minimum, mean",
+            lambda m: number(m.scores.steps_over_minimum),
+            lambda m: m.scores.steps_over_minimum is not None,
+        )
+        table.notes += [note for name, mode in modes.items() for note in _axis_notes(name, mode)]
+    return table
+
+
+def levels(summary: Summary) -> list[str]:
+    return sorted(
+        {level for mode in shown_modes(summary).values() for level in mode.scores.by_level}
+    )
+
+
+def _share(share: Share) -> str:
+    return figures.share(share.passed, share.of)
+
+
+def _axis_notes(name: str, mode: ModeSummary) -> list[str]:
+    scores = mode.scores
+    confused = [f"{picked} for {expected} ({n})" for expected, picked, n in scores.confused_tools]
+    notes = [
+        f"{name}, {what}: {figures.listed(names, 6)}."
+        for what, names in (
+            ("first call and whole trajectory disagree", scores.first_call_disagrees),
+            ("outcome changes with the wording", scores.wording_sensitive),
+            ("tools confused", confused),
+        )
+        if names
+    ]
+    if scores.graded_by:
+        notes.append(
+            f"{name}: rubrics were graded by the model {scores.graded_by}, whose tokens "
+            f"({number(scores.grader_tokens)}) are not the agent's."
+        )
+    return notes

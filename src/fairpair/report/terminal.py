@@ -1,0 +1,111 @@
+"""A run and a probe as Rich tables that read well at 80 columns."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table as Grid
+from rich.text import Text
+
+from fairpair.report import escape, gate_tables, headline, result_tables
+from fairpair.report.gate_tables import Cause
+from fairpair.report.table import Cell, Table
+from fairpair.scoring.results import ProbeResult
+from fairpair.scoring.summary import Summary
+
+_STYLES = {"good": "green", "bad": "bold red", "warn": "yellow", "quiet": "dim"}
+_GAP = 3  # between two columns
+_WIDEST_LABEL = 32
+_LONGEST_TEXT = 2000
+
+
+def print_summary(summary: Summary, console: Console) -> None:
+    """The verdict comes last, where a terminal leaves it in view."""
+    print_table(gate_tables.scorecard(summary), console)
+    if not summary.gate.open:
+        print_table(gate_tables.tools(summary.gate.reach), console)
+    for build in (
+        result_tables.success,
+        result_tables.tax,
+        result_tables.axes,
+        result_tables.classes,
+        result_tables.pair_tax,
+        result_tables.comparison,
+    ):
+        print_table(build(summary), console)
+    _print_causes(gate_tables.causes(summary), console)
+    for line in headline.headlines(summary):
+        console.print()
+        label = _text(f"{line.label.upper()}: ", console, _STYLES.get(line.tone, ""))
+        console.print(label + _text(line.sentence, console, "bold"))
+        if line.detail:
+            console.print(_text(line.detail, console))
+    notes = [headline.SCRIPTED] * summary.scripted + headline.caveats(summary)
+    _print_facts((("Note", note) for note in notes), console)
+
+
+def print_probe(probe: ProbeResult, console: Console) -> None:
+    print_table(gate_tables.probe_scorecard(probe), console)
+    print_table(gate_tables.tools({name: m.reach for name, m in probe.modes.items()}), console)
+    _print_causes(gate_tables.probe_causes(probe), console)
+
+
+def print_table(table: Table, console: Console) -> None:
+    """Print a table that has rows, in several blocks if its figures do not fit side by side."""
+    if not (table.rows or table.notes):
+        return
+    console.print()
+    console.print(_text(table.title, console, "bold"))
+    header = [_text(escape.one_line(name), console) for name in table.columns]
+    rows = [[_cell(cell, console) for cell in row] for row in table.rows]
+    widths = [max(cell_len(t.plain) for t in column) for column in zip(header, *rows, strict=True)]
+    for block in _blocks(widths, table.labels, console.width) if rows else ():
+        grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="dim")
+        for index in block:
+            justify = index >= table.labels
+            grid.add_column(header[index], justify="right" if justify else "left", overflow="fold")
+        for row in rows:
+            grid.add_row(*(row[index] for index in block))
+        console.print(grid)
+    for note in table.notes:
+        console.print(_text(note, console, "dim"))
+
+
+def _blocks(widths: Sequence[int], labels: int, room: int) -> Iterator[list[int]]:
+    start = sum(min(width, _WIDEST_LABEL) + _GAP for width in widths[:labels]) - _GAP
+    block, used = list(range(labels)), start
+    for index in range(labels, len(widths)):
+        if len(block) > labels and used + _GAP + widths[index] > room:
+            yield block
+            block, used = list(range(labels)), start
+        block.append(index)
+        used += _GAP + widths[index]
+    yield block
+
+
+def _print_causes(causes: Sequence[Cause], console: Console) -> None:
+    for cause in causes:
+        console.print()
+        console.print(_text(cause.title, console, _STYLES["bad"]))
+        _print_facts(cause.facts(), console)
+
+
+def _print_facts(facts: Iterable[tuple[str, str]], console: Console) -> None:
+    grid = Grid.grid(padding=(0, 2))
+    grid.add_column(style="dim", overflow="fold")
+    grid.add_column(overflow="fold")
+    for label, text in facts:
+        grid.add_row(label, _text(text, console))
+    if grid.row_count:
+        console.print(grid)
+
+
+def _cell(cell: Cell, console: Console) -> Text:
+    indent = "  " if cell.tone == "part" else ""
+    return _text(indent + escape.one_line(cell.text), console, _STYLES.get(cell.tone, ""))
+
+
+def _text(text: str, console: Console, style: str = "") -> Text:
+    safe = escape.terminal(escape.clip(text, _LONGEST_TEXT), console.encoding)
+    return Text.assemble((safe, style))
