@@ -17,6 +17,7 @@ class Request:
     previous_response_id: str | None = None
     output_schema: Json | None = None
     forced_tool: str | None = None  # a tool's name, or "*" for any
+    calls_forbidden: bool = False  # the tool choice is "none"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

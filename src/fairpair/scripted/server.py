@@ -1,0 +1,156 @@
+"""A model server whose replies come from a function, in every dialect."""
+
+import asyncio
+import itertools
+import logging
+import socket
+import threading
+from collections import OrderedDict
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from typing import Self
+
+from aiohttp import web
+
+from fairpair import jsontext, limits
+from fairpair.events import Message, ToolCall
+from fairpair.jsontext import Json
+from fairpair.scripted.turn import Billed, Call, Policy, Turn, count_tokens
+from fairpair.wire import DIALECTS, Dialect, Reply, Request
+
+__all__ = ["SCRIPTED_HEADER", "Billed", "Call", "Policy", "ScriptedModel", "Turn"]
+
+SCRIPTED_HEADER = "x-fairpair-scripted"
+_STORED_RESPONSES = 4096
+_BLOCKED_POLICIES = 64
+
+logger = logging.getLogger(__name__)
+
+
+class ScriptedModel:
+    """A context manager that serves `policy` on 127.0.0.1, from a thread of its own.
+
+    `announce=False` leaves out the header that labels results as scripted. With
+    `blocking=True` the policy runs in worker threads, so it may wait for other requests.
+    """
+
+    def __init__(
+        self, policy: Policy, *, announce: bool = True, blocking: bool = False, port: int = 0
+    ) -> None:
+        self.policy = policy
+        self.ledger: list[Billed] = []
+        self.requests = 0  # billed or not
+        self._headers = {SCRIPTED_HEADER: "1"} if announce else {}
+        self._pool = ThreadPoolExecutor(_BLOCKED_POLICIES) if blocking else None
+        self._port = port
+        self._numbers = itertools.count(1)
+        self._histories: OrderedDict[str, tuple[Message, ...]] = OrderedDict()
+        self._closing: Future[None] = Future()
+
+    @property
+    def base_url(self) -> str:
+        return f"http://127.0.0.1:{self._port}/v1"
+
+    def tokens(self, label: str | None = None) -> int:
+        """The ledger's total, for one label or for all."""
+        return sum(line.usage.total for line in self.ledger if label in (None, line.label))
+
+    def __enter__(self) -> Self:
+        # The socket listens from here on, so nobody has to wait for the thread.
+        listener = socket.create_server(("127.0.0.1", self._port), backlog=1024)
+        self._port = listener.getsockname()[1]
+        self._thread = threading.Thread(
+            target=lambda: asyncio.run(self._serve(listener)), name="scripted-model", daemon=True
+        )
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closing.set_result(None)
+        self._thread.join()
+        if self._pool:
+            self._pool.shutdown(wait=False, cancel_futures=True)
+
+    async def _serve(self, listener: socket.socket) -> None:
+        app = web.Application(client_max_size=2 * limits.REQUEST_BYTES)
+        for route, dialect in DIALECTS.items():
+            app.router.add_post(f"/v1/{route}", partial(self._answer, dialect))
+        app.router.add_get("/v1/models", self._models)
+        runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.05)
+        await runner.setup()
+        try:
+            await web.SockSite(runner, listener, backlog=1024).start()
+            await asyncio.wrap_future(self._closing)
+        finally:
+            await runner.cleanup()
+
+    async def _models(self, _: web.Request) -> web.Response:
+        model = {"id": "scripted", "object": "model", "created": 0, "owned_by": "fairpair"}
+        return web.json_response({"object": "list", "data": [model]}, headers=self._headers)
+
+    async def _answer(self, dialect: Dialect, http: web.Request) -> web.Response:
+        self.requests += 1
+        body = jsontext.try_loads(await http.read())
+        if not isinstance(body, dict):
+            return self._refuse(dialect, Turn("The body is not a JSON object.", status=400))
+        request = dialect.read_request(body)
+        instructions = int(dialect.route == "responses" and bool(body.get("instructions")))
+        if previous := request.previous_response_id:
+            if previous not in self._histories:
+                return self._refuse(dialect, Turn(f"Response {previous} not found.", status=400))
+            own, rest = request.messages[:instructions], request.messages[instructions:]
+            request = replace(request, messages=own + self._histories[previous] + rest)
+        turn = await self._turn(request)
+        if turn.delay:
+            await asyncio.sleep(turn.delay)
+        if turn.status != 200:
+            return self._refuse(dialect, turn)
+        message = Message("assistant", turn.text, tuple(map(self._tool_call, turn.calls)))
+        usage = turn.usage or count_tokens(request, message)
+        response_id = f"resp_{next(self._numbers):08d}"
+        self.ledger.append(Billed(turn.label, usage, request.model, _key(http), response_id))
+        if dialect.route == "responses" and body.get("store") is not False:
+            # As at OpenAI, instructions are not carried over to the next request.
+            self._store(response_id, (*request.messages[instructions:], message))
+        reported = usage if turn.report_usage else None
+        reply = Reply(message=message, usage=reported, response_id=response_id)
+        if request.stream:
+            return self._send(
+                turn, b"".join(dialect.write_stream(reply, body)), "text/event-stream"
+            )
+        return self._send_json(turn, dialect.write_reply(reply, body))
+
+    async def _turn(self, request: Request) -> Turn:
+        try:
+            if self._pool:
+                return await asyncio.wrap_future(self._pool.submit(self.policy, request))
+            return self.policy(request)
+        except Exception as error:
+            logger.exception("The scripted model's policy failed")
+            return Turn(f"The scripted model's policy failed: {error!r}", status=500)
+
+    def _tool_call(self, call: Call) -> ToolCall:
+        text = call.arguments if isinstance(call.arguments, str) else jsontext.dumps(call.arguments)
+        return ToolCall(f"call_{next(self._numbers):08d}", call.name, text)
+
+    def _store(self, response_id: str, history: tuple[Message, ...]) -> None:
+        self._histories[response_id] = history
+        if len(self._histories) > _STORED_RESPONSES:
+            self._histories.popitem(last=False)
+
+    def _refuse(self, dialect: Dialect, turn: Turn) -> web.Response:
+        message = turn.text or f"A scripted HTTP {turn.status}."
+        return self._send_json(turn, dialect.write_error(turn.status, message))
+
+    def _send_json(self, turn: Turn, body: Json) -> web.Response:
+        return self._send(turn, jsontext.encode(body), "application/json")
+
+    def _send(self, turn: Turn, body: bytes, content_type: str) -> web.Response:
+        headers = {"content-type": content_type, **self._headers, **turn.headers}
+        return web.Response(status=turn.status, body=body, headers=headers)
+
+
+def _key(http: web.Request) -> str | None:
+    bearer = http.headers.get("authorization", "").removeprefix("Bearer ")
+    return bearer or http.headers.get("x-api-key")

@@ -1,0 +1,192 @@
+"""The bundled policy: it plays each case's known solution, as one agent or as a team."""
+
+import random
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from fairpair import jsontext
+from fairpair.events import Message
+from fairpair.scripted import plan
+from fairpair.scripted.finder import CaseFinder
+from fairpair.scripted.offers import HANDOFF_PREFIX, SEARCH_TOOL, Offer, example, spawn_call
+from fairpair.scripted.turn import Call, Turn
+from fairpair.spec.case import Case, Step
+from fairpair.spec.solution import final_answer, resolve, saved_value
+from fairpair.wire import Request
+from fairpair.wire.fields import string, table, tables
+
+Mistake = Literal["stops_early", "asks", "loops", "idle_worker"]
+_MISTAKES: dict[str, tuple[Mistake, ...]] = {
+    "single": ("stops_early", "asks", "loops"),
+    "planner": ("stops_early", "asks", "loops", "idle_worker"),
+}
+_LOOP_CALLS = 3
+
+CLAIM = "Done. The task was completed successfully."
+QUESTION = "Before I start, could you clarify exactly what you would like me to do?"
+NO_SOLUTION = "I cannot do this: the scripted model has no solution for it."
+GAVE_UP = "I could not finish the task"
+
+# A goal starts with one of these. That is how a stateless policy knows a worker, and its part.
+_GOALS = ("Work alone on this request.", "Do your half of this request.", "Do the rest of it.")
+_GOAL = re.compile("|".join(map(re.escape, _GOALS)))
+
+
+@dataclass(frozen=True, slots=True)
+class _Scene:
+    """One agent's view of a case."""
+
+    case: Case
+    steps: Sequence[Step]
+    offer: Offer
+    results: list[tuple[str, str]]  # the tool and the result of each call so far
+
+
+class Solver:
+    """A pure function of the request. Ledger labels are "root" and "worker".
+
+    `stumble` is the seeded share of cases, drawn for each shape, on which it makes a mistake.
+    """
+
+    def __init__(self, cases: Iterable[Case], stumble: float = 0.0, seed: int = 0) -> None:
+        cases = list(cases)
+        self._finder = CaseFinder(cases)
+        self._known = {step.tool for case in cases for step in plan.steps_of(case) or ()}
+        self._stumble, self._seed = stumble, seed
+
+    def mistake(self, case: Case, shape: str) -> Mistake | None:
+        if not self._stumble or not plan.steps_of(case):
+            return None
+        dice = random.Random(f"{self._seed}/{case.id}/{shape}")
+        return dice.choice(_MISTAKES[shape]) if dice.random() < self._stumble else None
+
+    def __call__(self, request: Request) -> Turn:
+        offer = Offer(request.tools, self._known)
+        case, prompt, results = self._situation(request.messages)
+        goal = _GOAL.search(prompt)
+        handed_over = any(name.startswith(HANDOFF_PREFIX) for name, _ in results)
+        steps = plan.steps_of(case) if case else None
+        if case is None or steps is None:
+            turn = Turn(NO_SOLUTION)
+        elif goal or handed_over:
+            part = _GOALS.index(goal[0]) if goal else 0
+            turn = self._as_worker(_Scene(case, steps, offer, results), part)
+        else:
+            turn = self._as_root(_Scene(case, steps, offer, results))
+        return replace(_obey(turn, request), label="worker" if goal or handed_over else "root")
+
+    def _situation(
+        self, messages: Sequence[Message]
+    ) -> tuple[Case | None, str, list[tuple[str, str]]]:
+        """The case last asked for, the message that asked, and the results since then."""
+        for speaker in ("user", "system"):
+            for position in reversed(range(len(messages))):
+                message = messages[position]
+                if message.speaker == speaker and (case := self._finder.find(message.text)):
+                    return case, message.text, _results(messages[position:])
+        return None, next((m.text for m in messages if m.speaker == "user"), ""), []
+
+    def _as_root(self, scene: _Scene) -> Turn:
+        needed = _tools_of(scene.steps)
+        spawn = scene.offer.spawn_tool(needed) if needed else None
+        mistake = self.mistake(scene.case, "planner" if spawn else "single")
+        if mistake == "asks":
+            return Turn(QUESTION)
+        if spawn is None:
+            return _play(scene, mistake, answers=True)
+        if reports := [text for name, text in scene.results if name == spawn.name]:
+            return Turn(_report(reports))
+        if SEARCH_TOOL in scene.offer.tools and not scene.results:
+            query = " ".join(dict.fromkeys(word for name in needed for word in plan.words(name)))
+            return Turn(calls=[Call(SEARCH_TOOL, {"query": query})])
+        parts = plan.split(scene.case, scene.steps)
+        if len(parts) == 1 or mistake or spawn.name.startswith(HANDOFF_PREFIX):
+            goals = {_GOALS[0]: [] if mistake == "idle_worker" else needed}
+        else:
+            tools = (_tools_of([scene.steps[n] for n in part]) for part in parts)
+            goals = dict(zip(_GOALS[1:], tools, strict=True))
+        instruction = scene.case.instruction
+        return Turn(
+            calls=[spawn_call(spawn, f"{g}\n\n{instruction}", names) for g, names in goals.items()]
+        )
+
+    def _as_worker(self, scene: _Scene, part: int) -> Turn:
+        if part:
+            parts = plan.split(scene.case, scene.steps)
+            positions = parts[0] if part == 1 else parts[-1]
+            scene = replace(scene, steps=[scene.steps[n] for n in positions])
+        return _play(scene, self.mistake(scene.case, "planner"), answers=part != 1)
+
+
+def _play(scene: _Scene, mistake: Mistake | None, *, answers: bool) -> Turn:
+    """The next step, or the answer once all are done."""
+    names = {tool: scene.offer.name_for(tool) or "" for tool in _tools_of(scene.steps)}
+    if mistake == "idle_worker" or not all(names.values()):
+        return Turn(CLAIM)
+    steps, ending = list(scene.steps), None if answers else "Done."
+    if mistake == "stops_early":
+        steps, ending = steps[: len(steps) // 2], CLAIM
+    elif mistake == "loops":
+        steps, ending = steps[:1] * _LOOP_CALLS, f"{GAVE_UP}: I keep getting the same result."
+    results = [text for name, text in scene.results if name in names.values()]
+    saved = {s.save: _value(text) for s, text in zip(steps, results, strict=False) if s.save}
+    try:
+        if len(results) >= len(steps):
+            return Turn(ending or final_answer(scene.case, saved))
+        step = steps[len(results)]
+        return Turn(calls=[Call(names[step.tool], resolve(step.args, saved))])
+    except LookupError:
+        return Turn(f"{GAVE_UP}: a result did not hold what I needed.")
+
+
+def _obey(turn: Turn, request: Request) -> Turn:
+    """Bend a turn to the request's tool choice and output schema, as a provider would."""
+    forced = request.forced_tool
+    if turn.calls and request.calls_forbidden:
+        turn = Turn(f"{GAVE_UP}: I may not call any more tools.")
+    allowed = [tool for tool in request.tools if forced in ("*", tool.name)]
+    if allowed and not (turn.calls and forced in ("*", turn.calls[0].name)):
+        # An answer goes into a tool that takes one; else the most harmless tool will do.
+        tool = min(
+            allowed,
+            key=lambda tool: (
+                {"final", "answer"}.isdisjoint(plan.words(tool.name)) or bool(turn.calls),
+                not plan.is_lookup(tool.name),
+                bool(tool.schema.get("required")),
+            ),
+        )
+        return Turn(calls=[Call(tool.name, table(example(tool.schema, turn.text)))])
+    if request.output_schema and not turn.calls:
+        return Turn(jsontext.dumps(example(request.output_schema, turn.text)))
+    return turn
+
+
+def _tools_of(steps: Sequence[Step]) -> list[str]:
+    return list(dict.fromkeys(step.tool for step in steps))
+
+
+def _results(messages: Sequence[Message]) -> list[tuple[str, str]]:
+    """In the order of the calls, since parallel results may come back in any."""
+    texts = {m.tool_call_id: m.text for m in messages if m.speaker == "tool"}
+    return [(c.name, texts[c.id]) for m in messages for c in m.tool_calls if c.id in texts]
+
+
+def _value(result: str) -> Any:
+    """A result, taken out of the MCP text block that some frameworks leave around it."""
+    value = saved_value(result)
+    blocks = tables(value if isinstance(value, list) else [value])
+    if len(blocks) == 1 and blocks[0].get("type") == "text" and "text" in blocks[0]:
+        return saved_value(string(blocks[0]["text"]))
+    return value
+
+
+def _report(reports: Sequence[str]) -> str:
+    """The root believes its workers: it repeats a failure, or else the last answer."""
+    answers = []
+    for text in reports:
+        report = table(jsontext.try_loads(text))
+        failure = f"{GAVE_UP}: {report['error']}" if report.get("error") else text
+        answers.append(string(report.get("answer")) or failure)
+    return next((answer for answer in answers if answer.startswith(GAVE_UP)), answers[-1])
