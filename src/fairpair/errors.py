@@ -15,3 +15,7 @@ class BadInput(FairpairError):
 
 class WorldError(FairpairError):
     """The world did not start, died, or its judge gave no verdict."""
+
+
+class Interrupted(FairpairError):
+    """The run was told to stop."""

@@ -1,1 +1,45 @@
-"""The command line."""
+"""The command line. A command's module is imported only when it is needed."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from fairpair.errors import BadInput, FairpairError
+
+COMMANDS = {
+    "run": "fairpair.cli.run:run",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    from cyclopts import App, CycloptsError, Parameter
+
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    app = App(
+        name="fairpair",
+        help="Does a planner with workers beat one agent, and at what cost?",
+        help_format="markdown",
+        default_parameter=Parameter(negative=()),
+        result_action="return_value",
+        suppress_keyboard_interrupt=False,
+    )
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    named = arguments[:1] if arguments and arguments[0] in COMMANDS else COMMANDS
+    for order, name in enumerate(named):
+        module, _, function = COMMANDS[name].partition(":")
+        command = getattr(__import__(module, fromlist=[function]), function)
+        app.command(command, name=name, sort_key=order)
+    try:
+        return int(app(arguments, exit_on_error=False) or 0)
+    except CycloptsError:
+        return BadInput.exit_code
+    except FairpairError as error:
+        print(f"fairpair: {error}", file=sys.stderr)
+        return error.exit_code
+    except KeyboardInterrupt:
+        return FairpairError.exit_code
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return FairpairError.exit_code

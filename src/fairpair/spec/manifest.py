@@ -49,6 +49,7 @@ class Overrides(BaseModel):
     trials: int | None = None
     model: str | None = None
     base_url: str | None = None
+    api_key_env: str | None = None
 
 
 class Manifest(BaseModel):

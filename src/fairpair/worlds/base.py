@@ -34,6 +34,8 @@ class Session(ABC):
     fresh: Literal["process", "reset", "no"] = "reset"
     # Unless this is set, calls arrive one at a time, though not on one thread.
     parallel = False
+    # What an MCP server tells its clients on connecting.
+    instructions: str | None = None
 
     @abstractmethod
     def tools(self) -> Sequence[Tool]:

@@ -1,0 +1,5 @@
+import sys
+
+from fairpair.cli import main
+
+sys.exit(main())

@@ -1,0 +1,116 @@
+"""A root that only searches and spawns, and workers that act."""
+
+import math
+import re
+from collections import Counter
+
+from fairpair import globs, jsontext
+from fairpair.agents.clients import McpClient, ModelClient, RejectedRequest
+from fairpair.agents.conversation import Conversation, DomainCalls
+from fairpair.agents.prompts import Prompts
+from fairpair.events import Tool
+from fairpair.jsontext import Json
+from fairpair.spec.cohort import Handoff
+
+_SEARCH_RESULTS = 12
+_SEARCH = Tool(
+    "search_tools",
+    "Find tools that workers can be given.",
+    {
+        "type": "object",
+        "properties": {"query": {"type": "string", "description": "What the tools should do."}},
+        "required": ["query"],
+    },
+)
+_SPAWN = Tool(
+    "create_agent",
+    "Start a worker and get its report. Several calls in one reply run in parallel.",
+    {
+        "type": "object",
+        "properties": {
+            "goal": {"type": "string", "description": "All that the worker needs to know."},
+            "tool_names": {
+                "type": "array",
+                "items": {"type": "string"},
+                "description": "Exact names from search_tools.",
+            },
+        },
+        "required": ["goal", "tool_names"],
+    },
+)
+
+
+class Planner:
+    def __init__(
+        self,
+        model: ModelClient,
+        mcp: McpClient,
+        pack: dict[str, Tool],
+        prompts: Prompts,
+        handoff: Handoff,
+    ) -> None:
+        self._model = model
+        self._mcp = mcp
+        self._pack = pack
+        self._prompts = prompts
+        self._handoff = handoff
+
+    async def run(self, instruction: str) -> str:
+        tools = {tool.name: tool for tool in (_SEARCH, _SPAWN)}
+        root = Conversation(self._model, self._prompts.root, tools, self._run_tool, parallel=True)
+        return await root.ask(instruction)
+
+    async def _run_tool(self, name: str, arguments: Json) -> str:
+        if name == _SEARCH.name:
+            return jsontext.dumps(_search(self._pack, str(arguments.get("query", ""))))
+        goal, names = arguments.get("goal"), arguments.get("tool_names")
+        if not isinstance(goal, str) or not isinstance(names, list):
+            return jsontext.dumps({"error": "give goal as text and tool_names as a list"})
+        return jsontext.dumps(await self._spawn(goal, list(map(str, names))))
+
+    async def _spawn(self, goal: str, names: list[str]) -> Json:
+        handoff = self._handoff
+        unknown = [name for name in names if name not in self._pack]
+        if unknown and handoff.unknown_tools == "fail":
+            return {"error": f"unknown tools: {', '.join(unknown)}"}
+        allowed = ("*",) if handoff.worker_tools is None else handoff.worker_tools
+        tools = {n: self._pack[n] for n in names if n in self._pack and globs.matches(n, allowed)}
+        calls = DomainCalls(self._mcp)
+        worker = Conversation(self._model, self._prompts.worker, tools, calls)
+        report: Json = {}
+        try:
+            answer = await worker.ask(self._capped(goal), handoff.force_tool_call)
+            if not calls.count and tools and handoff.idle_worker == "retry":
+                answer = await worker.ask(self._prompts.idle_worker, handoff.force_tool_call)
+        except RejectedRequest as error:
+            report["error"] = self._capped(str(error))
+        else:
+            if calls.count or handoff.idle_worker != "fail":
+                report["answer"] = self._capped(answer)
+            else:
+                report["error"] = "the worker made no domain call, so nothing was done"
+        report["domain_calls"] = calls.count
+        return report | ({"dropped_tools": unknown} if unknown else {})
+
+    def _capped(self, text: str) -> str:
+        data, cap, mark = text.encode(errors="replace"), self._handoff.max_bytes, b" [cut]"
+        if len(data) <= cap:
+            return text
+        return (data[: max(0, cap - len(mark))] + mark)[:cap].decode(errors="ignore")
+
+
+def _search(pack: dict[str, Tool], query: str) -> list[Json]:
+    """The best matches, rare words counting most; the pack's order settles ties."""
+    words = {name: _words(f"{name} {tool.description}") for name, tool in pack.items()}
+    spread = Counter(word for found in words.values() for word in found)
+    wanted = _words(query)
+
+    def weight(name: str) -> float:
+        return math.fsum(1 / spread[word] for word in wanted & words[name])
+
+    best = sorted(pack, key=weight, reverse=True)[:_SEARCH_RESULTS]
+    return [{"name": name, "description": pack[name].description} for name in best]
+
+
+def _words(text: str) -> set[str]:
+    return {word.removesuffix("s") for word in re.findall(r"[^\W_]+", text.casefold())}

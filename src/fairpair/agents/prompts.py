@@ -1,0 +1,33 @@
+"""The built-in agents' prompts: the mode's own or the defaults, then the cohort's policy."""
+
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+
+from fairpair.spec.cohort import Cohort, Mode
+from fairpair.spec.load import read_text
+
+
+@dataclass(frozen=True, slots=True)
+class Prompts:
+    root: str
+    worker: str
+    idle_worker: str
+
+
+def policy_of(cohort: Cohort) -> str:
+    path = cohort.folder / (cohort.policy or "AGENTS.md")
+    if not cohort.policy and not path.is_file():
+        return ""
+    return read_text(path, f"the policy of {cohort.path.name}").strip()
+
+
+def prompts_for(mode: Mode, policy: str) -> Prompts:
+    defaults = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
+    root = mode.prompt or defaults["planner" if mode.agent == "planner" else "single"]
+    worker = mode.worker_prompt or defaults["worker"]
+    return Prompts(
+        root=f"{root}\n\n{policy}".strip(),
+        worker=f"{worker}\n\n{policy}".strip(),
+        idle_worker=defaults["idle_worker"],
+    )

@@ -1,0 +1,44 @@
+"""The cases that a cohort runs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from fairpair import globs
+from fairpair.errors import BadInput
+from fairpair.spec.case import Case
+from fairpair.spec.casefile import expand_paraphrases, read_cases
+from fairpair.spec.cohort import Cohort
+from fairpair.spec.load import place
+from fairpair.worlds import World
+
+
+@dataclass(frozen=True, slots=True)
+class ChosenCases:
+    cases: list[Case]
+    # Where a case id is written; None for a world's own cases.
+    place: Callable[[str], str] | None
+
+
+def choose_cases(cohort: Cohort, world: World) -> ChosenCases:
+    spec = cohort.world
+    if spec.cases and not (cohort.folder / spec.cases).is_file():
+        raise BadInput(
+            f"{place(cohort, 'world', 'cases')}: there is no file {cohort.folder / spec.cases}. "
+            "Paths are relative to the cohort file."
+        )
+    file = read_cases(cohort.folder / spec.cases, spec.encoding) if spec.cases else None
+    cases = list(file.cases if file else world.cases())
+    if not cases:
+        raise BadInput(f'{place(cohort, "world")}: no cases. Add cases = "cases.jsonl".')
+    for key, wanted, of in (("ids", spec.ids, "id"), ("levels", spec.levels, "level")):
+        present = dict.fromkeys(getattr(case, of) or "" for case in cases)
+        for pattern in wanted:
+            if pattern not in present and not any(globs.matches(v, [pattern]) for v in present):
+                some = ", ".join(list(filter(None, present))[:8]) or "none"
+                raise BadInput(
+                    f"{place(cohort, 'world', key)}: no case has the {of} {pattern!r}. "
+                    f"Some that exist: {some}."
+                )
+        if wanted:
+            cases = [case for case in cases if globs.matches(getattr(case, of) or "", wanted)]
+    return ChosenCases(expand_paraphrases(cases), file.place if file else None)

@@ -1,0 +1,68 @@
+"""The pack: a world's tools, less denied ones, narrowed by `[world] tools`."""
+
+import difflib
+from collections.abc import Sequence
+from contextlib import closing
+
+from fairpair import globs, limits
+from fairpair.episode.cases import ChosenCases
+from fairpair.errors import BadInput, WorldError
+from fairpair.events import Tool
+from fairpair.spec.casefile import named_tools
+from fairpair.spec.cohort import Cohort
+from fairpair.spec.load import place
+from fairpair.worlds import World
+
+
+def split_pack(cohort: Cohort, tools: Sequence[Tool]) -> tuple[tuple[Tool, ...], tuple[str, ...]]:
+    """The pack, and the names that were denied."""
+    if len(tools) > limits.TOOLS_PER_WORLD:
+        raise WorldError(
+            f"the world has {len(tools):,} tools; {limits.TOOLS_PER_WORLD:,} is the limit"
+        )
+    patterns = [name.casefold() for name in cohort.hitl.denied_tools]
+    denied = tuple(tool.name for tool in tools if globs.matches(tool.name.casefold(), patterns))
+    wanted = ("*",) if cohort.world.tools is None else cohort.world.tools
+    return tuple(t for t in tools if t.name not in denied and globs.matches(t.name, wanted)), denied
+
+
+def check_packs(cohort: Cohort, world: World, chosen: ChosenCases) -> dict[str, Tool]:
+    """Every tool of any case's pack. Refuses a cohort that cannot work, before it spends."""
+    by_list: dict[int, tuple[Sequence[Tool], set[str]]] = {}
+    all_tools: dict[str, Tool] = {}
+    for case in chosen.cases:
+        listed = world.pack(case)
+        if id(listed) not in by_list:
+            by_list[id(listed)] = listed, {tool.name for tool in listed}
+            pack = split_pack(cohort, listed)[0]
+            _check_size(cohort, len(pack), case.id)
+            all_tools |= {tool.name: tool for tool in pack}
+        named = named_tools(case)
+        if chosen.place and cohort.world.pack != "discovery" and named - by_list[id(listed)][1]:
+            with closing(world.open(case)) as session:  # A server may list tools by case.
+                names = {tool.name for tool in session.tools()}
+            if missing := sorted(named - names):
+                raise BadInput(f"{chosen.place(case.world_id)}: {_lacks(missing[0], names)}")
+    names = set().union(*(names for _, names in by_list.values()))
+    for key in ("tools", "write_tools") if cohort.world.pack != "discovery" else ():
+        for pattern in getattr(cohort.world, key) or ():
+            if not any(globs.matches(name, [pattern]) for name in names):
+                raise BadInput(f"{place(cohort, 'world', key)}: {_lacks(pattern, names)}")
+    return all_tools
+
+
+def _check_size(cohort: Cohort, size: int, case: str) -> None:
+    for mode in cohort.compared_modes:
+        model = cohort.model_for(mode)
+        if model and size > model.max_tools:
+            raise BadInput(
+                f"{place(cohort, 'world')}: the pack of case {case} has {size} tools, and mode "
+                f"{mode}'s model takes {model.max_tools} in a request. Narrow the pack with "
+                "[world] tools or apps, use a discovery pack, or raise [model] max_tools."
+            )
+
+
+def _lacks(name: str, names: set[str]) -> str:
+    close = difflib.get_close_matches(name, names, 1)
+    fix = f"Did you mean {close[0]}?" if close else f"It has {', '.join(sorted(names)[:12])}."
+    return f"the world has no tool {name}. {fix}"

@@ -1,0 +1,262 @@
+"""A cohort's world and recorder, started, on which episodes are played."""
+
+import asyncio
+import threading
+from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Self, TypeVar
+
+import aiohttp
+
+from fairpair import threads
+from fairpair.agents.built_in import run_built_in
+from fairpair.agents.command import CommandAgent
+from fairpair.agents.endpoints import Endpoints
+from fairpair.agents.prompts import policy_of, prompts_for
+from fairpair.episode import keys
+from fairpair.episode.acting import act
+from fairpair.episode.cases import choose_cases
+from fairpair.episode.fingerprint import fingerprint
+from fairpair.episode.packs import check_packs, split_pack
+from fairpair.errors import FairpairError, Interrupted, WorldError
+from fairpair.events import Ended, Event, Judged, Started, dump_log, load_log
+from fairpair.events.redact import redact
+from fairpair.recorder.recording import Provider, Recording
+from fairpair.recorder.server import Recorder
+from fairpair.spec.case import Answer, Case
+from fairpair.spec.cohort import BUILT_IN_AGENTS, Budget, Cohort, ModelSpec
+from fairpair.worlds import Session, make_world
+from fairpair.worlds.verdicts import read_verdict
+
+T = TypeVar("T")
+
+_JUDGE_SECONDS = 120.0
+_CLOSE_SECONDS = 30.0
+
+
+class Stage:
+    """Making one checks the cohort's files and starts nothing; entering it starts all."""
+
+    def __init__(self, cohort: Cohort) -> None:
+        self.cohort = cohort
+        self.world = make_world(cohort)
+        self._chosen = choose_cases(cohort, self.world)
+        self.cases = self._chosen.cases
+        policy = policy_of(cohort)
+        self._prompts = {name: prompts_for(mode, policy) for name, mode in cohort.modes.items()}
+        self.concurrency = 1 if self.world.exclusive else cohort.concurrency
+        self._turn = threading.Lock() if self.world.exclusive else nullcontext()
+        self._scripted_urls: dict[float, str] = {}
+        self._playing: set[asyncio.Task[object]] = set()
+        self._lock = threading.Lock()
+        self._cancelled = False
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            self._loop = threads.LoopThread("fairpair-recorder")
+            stack.callback(self._loop.close)
+            stack.callback(self.world.stop)
+            with _world_errors("the world did not start"):
+                self.world.start(self.concurrency)
+                tools = check_packs(self.cohort, self.world, self._chosen)
+            self.fingerprint = fingerprint(
+                self.cohort, self.world, self.cases, tools, self._prompts
+            )
+            self._digest = self.fingerprint.digest
+            self._loop.run(self._start_recorder())
+            stack.callback(lambda: self._loop.run(self._close_recorder()))
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.cancel()
+        self._stack.close()
+
+    async def _start_recorder(self) -> None:
+        self.recorder = Recorder()
+        await self.recorder.start()
+        self._http = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0), timeout=aiohttp.ClientTimeout(total=None)
+        )
+
+    async def _close_recorder(self) -> None:
+        await self._http.close()
+        await self.recorder.close()
+
+    def cancel(self) -> None:
+        """Stop every agent. Their episodes, and later ones, raise Interrupted."""
+
+        async def stop_all() -> None:
+            for task in self._playing:
+                task.cancel()
+            await asyncio.gather(*self._playing, return_exceptions=True)
+
+        if not self._cancelled:
+            self._cancelled = True
+            self._loop.run(stop_all())
+
+    def play(
+        self,
+        case: Case,
+        mode: str,
+        trial: int = 1,
+        *,
+        agent: Callable[[Endpoints], str] | None = None,
+        model: ModelSpec | None = None,
+        session: Session | None = None,
+        budget: Budget | None = None,
+    ) -> list[Event]:
+        """One episode's log, as it is stored. Raises WorldError if the world does not start."""
+        model = model or self.cohort.model_for(mode)
+        with self._turn if session is None else nullcontext(), ExitStack() as stack:
+            self._check_running()
+            with _world_errors(f"the world did not start for case {case.id}"):
+                opened = session or self._starting(lambda: self.world.open(case))
+                stack.callback(_close, opened)
+                listed, digest = self._starting(lambda: (opened.tools(), opened.digest()))
+                pack, removed = split_pack(self.cohort, listed)
+            started = replace(
+                self._started(case, mode, trial, model),
+                pack=pack,
+                fresh=opened.fresh,
+                state_digest=digest,
+            )
+            provider = self._provider(model) if model else None
+            recording = Recording(started, opened, provider, budget or self.cohort.budget_for(mode))
+            recording.removed_tools = removed
+            try:
+                events, answer = self._loop.run(self._perform(recording, started, agent))
+            except CancelledError:
+                raise Interrupted from None
+            if not started.judge_by_expectations:
+                events.append(self._judged(recording, answer))
+        self._check_running()  # A judge that our own teardown broke has found nothing.
+        grader = self.cohort.scoring.grader
+        if grader and session is None and isinstance(case.answer, Answer) and case.answer.rubric:
+            from fairpair.episode.grader import grade
+
+            events.append(grade(case, answer, grader, recording.now()))
+        return self._as_stored(events)
+
+    def unstarted(self, case: Case, mode: str, trial: int, error: WorldError) -> list[Event]:
+        """The log of an episode whose world never came up."""
+        started = self._started(case, mode, trial, self.cohort.model_for(mode))
+        return self._as_stored([started, Ended(t=0.0, reason="world_error", detail=str(error))])
+
+    def _check_running(self) -> None:
+        if self._cancelled:
+            raise Interrupted
+
+    def _starting(self, step: Callable[[], T]) -> T:
+        # The margin lets a world's own time-out, which knows more, speak first.
+        seconds = self.cohort.world.startup_seconds
+        try:
+            return threads.in_thread(step).result(seconds + 5)
+        except TimeoutError:
+            raise WorldError(f"it took over {seconds:g} s") from None
+
+    def _started(self, case: Case, name: str, trial: int, model: ModelSpec | None) -> Started:
+        mode, world = self.cohort.modes[name], self.cohort.world
+        return Started(
+            at=datetime.now(UTC).isoformat(),
+            case=case,
+            mode=name,
+            trial=trial,
+            shape=mode.shape,
+            delegation=mode.delegation,
+            spawn_tools=mode.known_spawn_tools,
+            roles=mode.roles,
+            denied_tools=self.cohort.hitl.denied_tools,
+            write_tools=world.write_tools,
+            model=model.name if model else None,
+            prices=model.prices if model else None,
+            scripted=bool(model and model.scripted),
+            fingerprint=self._digest,
+            judge_by_expectations=bool(world.judge and world.judge.expectations),
+        )
+
+    def _provider(self, model: ModelSpec) -> Provider:
+        if model.base_url:
+            return Provider(model, model.base_url, keys.key_of(model.api_key_env))
+        from fairpair.scripted.server import ScriptedModel
+        from fairpair.scripted.solver import Solver
+
+        with self._lock:
+            if model.stumble not in self._scripted_urls:
+                server = ScriptedModel(Solver(self.cases, stumble=model.stumble))
+                self._scripted_urls[model.stumble] = self._stack.enter_context(server).base_url
+        return Provider(model, self._scripted_urls[model.stumble])
+
+    async def _perform(
+        self, recording: Recording, started: Started, agent: Callable[[Endpoints], str] | None
+    ) -> tuple[list[Event], str]:
+        self._check_running()
+        mode = self.cohort.modes[started.mode]
+        model = recording.provider.model if recording.provider else None
+        endpoints = Endpoints(
+            instruction=started.case.instruction,
+            mcp_url=self.recorder.mcp_url(recording),
+            anthropic_url=self.recorder.model_url(recording),
+            model=(model.alias or model.name) if model else "",
+        )
+        running: Awaitable[str]
+        command = None
+        if agent:
+            running = asyncio.wrap_future(threads.in_thread(lambda: agent(endpoints) or ""))
+        elif mode.agent in BUILT_IN_AGENTS:
+            prompts = self._prompts[started.mode]
+            running = run_built_in(self._http, endpoints, started.case, mode, model, prompts)
+        else:
+            command = CommandAgent(mode, self.cohort.folder, keys.withheld_keys(self.cohort))
+            running = command.run(endpoints)
+        task = asyncio.current_task()
+        assert task is not None
+        self._playing.add(task)
+        task.add_done_callback(self._playing.discard)
+        with self.recorder.serving(recording):
+            answer = await act(recording, running)
+            await recording.drain()
+        assert recording.ended is not None
+        recording.ended = replace(
+            recording.ended, answer=answer, log=command.log if command else ""
+        )
+        return recording.events(), answer
+
+    def _judged(self, recording: Recording, answer: str) -> Judged:
+        judge = self.cohort.world.judge
+        seconds = judge.seconds if judge else _JUDGE_SECONDS
+        try:
+            given = threads.in_thread(lambda: recording.session.judge(answer)).result(seconds)
+            return Judged(t=recording.now(), verdict=read_verdict(given))
+        except TimeoutError:
+            return Judged(t=recording.now(), error=f"the judge took over {seconds:g} s")
+        except Exception as error:
+            return Judged(t=recording.now(), error=_described(error))
+
+    def _as_stored(self, events: list[Event]) -> list[Event]:
+        masked = redact(events, self.cohort.world.secret_keys, keys.masked_keys(self.cohort))
+        return load_log(dump_log(masked))
+
+
+@contextmanager
+def _world_errors(what: str) -> Iterator[None]:
+    """A world is the user's code, and may raise anything."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, FairpairError) and not isinstance(error, WorldError):
+            raise
+        raise WorldError(f"{what}: {_described(error)}") from error
+
+
+def _described(error: Exception) -> str:
+    return str(error) if isinstance(error, WorldError) else f"{type(error).__name__}: {error}"
+
+
+def _close(session: Session) -> None:
+    # The verdict is in; a world that cannot tidy up does not undo it.
+    with suppress(Exception):
+        threads.in_thread(session.close).result(_CLOSE_SECONDS)

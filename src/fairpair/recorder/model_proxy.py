@@ -1,0 +1,181 @@
+"""The model URL: requests go on untranslated, and both directions become events."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import aiohttp
+from aiohttp import web
+
+from fairpair import jsontext, limits
+from fairpair.events import ModelRequest, ModelResponse, OtherRequest
+from fairpair.jsontext import Json
+from fairpair.recorder.recording import Provider, Recording, in_flight
+from fairpair.recorder.upstream import Answer, ReplyTooLarge, Upstream
+from fairpair.wire import DIALECTS
+from fairpair.wire.dialect import Dialect, Reply, StreamReader
+
+_ERROR_CHARS = 2000
+_TOO_LARGE = f"a model reply was over {limits.REPLY_BYTES // limits.MIB} MiB"
+
+
+async def forward(
+    request: web.Request, raw: bytes, recording: Recording, upstream: Upstream
+) -> web.StreamResponse:
+    dialect = DIALECTS.get(request.match_info["route"].rstrip("/"))
+    if recording.provider is None:
+        return refusal(dialect, 403, "a mode of shape script has no model")
+    if ".." in request.match_info["route"].split("/"):
+        return refusal(dialect, 400, "the path leaves the provider's API")
+    exchange = _Exchange(request, recording, recording.provider, upstream)
+    with in_flight(recording.replies_in_flight):
+        try:
+            if dialect is None or request.method != "POST":
+                return await exchange.pass_on(raw)
+            return await exchange.record(dialect, raw)
+        except ReplyTooLarge:
+            recording.end("limit", _TOO_LARGE)
+            return refusal(dialect, 400, _TOO_LARGE)
+
+
+def refusal(dialect: Dialect | None, status: int, message: str) -> web.Response:
+    body = (dialect or DIALECTS["chat/completions"]).write_error(status, f"fairpair: {message}")
+    return web.Response(status=status, body=jsontext.encode(body), content_type="application/json")
+
+
+class _Exchange:
+    def __init__(
+        self, request: web.Request, recording: Recording, provider: Provider, upstream: Upstream
+    ) -> None:
+        self._request = request
+        self._recording = recording
+        self._provider = provider
+        self._upstream = upstream
+        self._last_byte: float | None = None
+
+    async def pass_on(self, raw: bytes) -> web.StreamResponse:
+        answer = await self._send(raw)
+        request, recording = self._request, self._recording
+        path = request.match_info["route"]
+        recording.add(
+            OtherRequest(t=recording.now(), method=request.method, path=path, status=answer.status)
+        )
+        if answer.stream is None:
+            return _whole(answer, None)
+        return (await self._relay(answer, answer.stream, _Unread()))[0]
+
+    async def record(self, dialect: Dialect, raw: bytes) -> web.StreamResponse:
+        body = jsontext.loads(raw)
+        if not isinstance(body, dict):
+            raise ValueError("the body is not a JSON object")
+        if not self._recording.admit_model_call():
+            return refusal(dialect, 403, "this episode's budget is spent")
+        removed = dialect.remove_tools(body, self._recording.is_denied)
+        hide_usage = dialect.ask_for_usage(body)
+        model = self._provider.model
+        if aliased := bool(model.alias) and body.get("model") == model.alias:
+            body["model"] = model.name
+        number = self._record_request(dialect, body, removed)
+        answer = await self._send(
+            jsontext.encode(body) if removed or hide_usage or aliased else raw
+        )
+        response: web.StreamResponse
+        if answer.stream is None:
+            response, reply = _whole(answer, dialect), _read_whole(answer, dialect)
+        else:
+            reader = dialect.stream_reader(hide_usage)
+            response, reply = await self._relay(answer, answer.stream, reader)
+        self._record_reply(number, answer, reply)
+        return response
+
+    async def _send(self, body: bytes) -> Answer:
+        request = self._request
+        route = request.raw_path.split("/v1/", 1)[1]
+        return await self._upstream.send(
+            self._recording, self._provider, request.method, route, request.headers, body
+        )
+
+    def _record_request(self, dialect: Dialect, body: Json, removed: tuple[str, ...]) -> int:
+        recording, seen = self._recording, dialect.read_request(body)
+        event = ModelRequest(
+            t=recording.now(),
+            id=recording.next_id(),
+            dialect=dialect.name,
+            model=seen.model,
+            messages=tuple(map(recording.shared, seen.messages)),
+            tools=recording.shared(seen.tools),
+            removed_tools=removed,
+            previous_response_id=seen.previous_response_id,
+            output_schema=seen.output_schema,
+            role=self._request.headers.get("x-fairpair-role"),
+        )
+        recording.add(event)
+        return event.id
+
+    def _record_reply(self, number: int, answer: Answer, reply: Reply) -> None:
+        recording = self._recording
+        recording.tokens += reply.usage.total if reply.usage else 0
+        recording.add(
+            ModelResponse(
+                t=self._last_byte or recording.now(),
+                id=number,
+                status=answer.status,
+                message=recording.shared(reply.message),
+                usage=reply.usage,
+                response_id=reply.response_id,
+                error=reply.error and reply.error[:_ERROR_CHARS],
+                provider_fault=answer.provider_fault or bool(answer.status == 200 and reply.error),
+                retries=answer.retries,
+                scripted=answer.header("x-fairpair-scripted") is not None,
+            )
+        )
+
+    async def _relay(
+        self, answer: Answer, stream: aiohttp.ClientResponse, reader: StreamReader
+    ) -> tuple[web.StreamResponse, Reply]:
+        """Pass a stream on chunk by chunk. If the agent leaves, read on: the usage comes last."""
+        response = web.StreamResponse(status=answer.status, headers=answer.headers)
+        size, cut = 0, False
+        async with stream:
+            with suppress(ConnectionError):
+                await response.prepare(self._request)
+            try:
+                async for chunk in stream.content.iter_any():
+                    if (size := size + len(chunk)) > limits.REPLY_BYTES:
+                        raise ReplyTooLarge
+                    await self._write(response, reader.feed(chunk))
+            except (aiohttp.ClientError, OSError):
+                cut = True
+        rest, reply = reader.finish()
+        await self._write(response, rest)
+        if cut and self._request.transport:
+            self._request.transport.close()  # A clean end would hide the cut from the agent.
+        return response, reply
+
+    async def _write(self, response: web.StreamResponse, data: bytes) -> None:
+        if data:
+            self._last_byte = self._recording.now()
+            with suppress(ConnectionError):
+                await response.write(data)
+
+
+class _Unread:
+    def feed(self, chunk: bytes) -> bytes:
+        return chunk
+
+    def finish(self) -> tuple[bytes, Reply]:
+        return b"", Reply()
+
+
+def _whole(answer: Answer, dialect: Dialect | None) -> web.Response:
+    if answer.status == 0:
+        return refusal(dialect, 502, answer.body.decode())
+    return web.Response(status=answer.status, headers=answer.headers, body=answer.body)
+
+
+def _read_whole(answer: Answer, dialect: Dialect) -> Reply:
+    body = jsontext.try_loads(answer.body)
+    reply = dialect.read_reply(body) if isinstance(body, dict) else None
+    if reply and answer.status == 200:
+        return reply
+    text = answer.body[:_ERROR_CHARS].decode(errors="replace") or f"HTTP {answer.status}"
+    return replace(reply or Reply(), message=None, error=text)

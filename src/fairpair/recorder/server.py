@@ -1,0 +1,96 @@
+"""One server for all of a process's episodes, each behind a token of its own."""
+
+import asyncio
+import socket
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import aiohttp
+from aiohttp import web
+
+from fairpair import jsontext, limits
+from fairpair.recorder import mcp_proxy, model_proxy
+from fairpair.recorder.recording import Recording
+from fairpair.recorder.upstream import Upstream
+from fairpair.wire import DIALECTS
+
+Refuse = Callable[[int, str], web.Response]
+Handle = Callable[[bytes, Recording], Awaitable[web.StreamResponse]]
+
+
+class Recorder:
+    """Make it, use it and close it on one event loop."""
+
+    def __init__(self) -> None:
+        self._recordings: dict[str, Recording] = {}
+        self._socket = socket.create_server(("127.0.0.1", 0), backlog=1024)
+        self.url = f"http://127.0.0.1:{self._socket.getsockname()[1]}"
+        self._http = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            timeout=aiohttp.ClientTimeout(total=None, sock_connect=30),
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+        self.upstream = Upstream(self._http)
+        app = web.Application(client_max_size=limits.REQUEST_BYTES)
+        app.router.add_route("*", "/e/{token}/v1/{route:.*}", self._model)
+        app.router.add_post("/mcp", self._mcp)
+        app.router.add_post("/mcp/", self._mcp)
+        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
+
+    async def start(self) -> None:
+        await self._runner.setup()
+        await web.SockSite(self._runner, self._socket, backlog=1024).start()
+
+    async def close(self) -> None:
+        await self._http.close()
+        await self._runner.cleanup()
+
+    @contextmanager
+    def serving(self, recording: Recording) -> Iterator[None]:
+        self._recordings[recording.token] = recording
+        try:
+            yield
+        finally:
+            del self._recordings[recording.token]
+
+    def mcp_url(self, recording: Recording) -> str:
+        return f"{self.url}/mcp?e={recording.token}"
+
+    def model_url(self, recording: Recording) -> str:
+        """Without `/v1`, which Anthropic's clients add and OpenAI's expect."""
+        return f"{self.url}/e/{recording.token}"
+
+    async def _model(self, request: web.Request) -> web.StreamResponse:
+        refuse = partial(model_proxy.refusal, DIALECTS.get(request.match_info["route"]))
+        handle = partial(model_proxy.forward, request, upstream=self.upstream)
+        return await self._admit(request, request.match_info["token"], handle, refuse)
+
+    async def _mcp(self, request: web.Request) -> web.StreamResponse:
+        token = request.query.get("e", "")
+        return await self._admit(request, token, mcp_proxy.serve, mcp_proxy.refusal)
+
+    async def _admit(
+        self, request: web.Request, token: str, handle: Handle, refuse: Refuse
+    ) -> web.StreamResponse:
+        recording = self._recordings.get(token)
+        if recording is None or recording.ended:
+            return refuse(403, "this episode has ended, or never began")
+        recording.clock.start()
+        handler = asyncio.current_task()
+        assert handler is not None
+        recording.handlers.add(handler)
+        try:
+            return await handle(await request.read(), recording)
+        except web.HTTPRequestEntityTooLarge:
+            message = f"a request was over {limits.REQUEST_BYTES // limits.MIB} MiB"
+            recording.end("limit", message)
+            return refuse(413, message)
+        except ValueError as error:
+            if isinstance(error, jsontext.TooDeep):
+                recording.end("limit", f"in a request, {error}")
+            return refuse(400, f"unreadable request: {error}")
+        except ConnectionError:
+            return refuse(400, "the request was cut short")
+        finally:
+            recording.handlers.discard(handler)

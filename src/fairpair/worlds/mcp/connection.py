@@ -1,0 +1,157 @@
+"""A blocking connection to an MCP server, through the official SDK."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import AbstractAsyncContextManager, suppress
+from typing import Any
+
+from mcp import Client, types
+from mcp.shared.exceptions import (
+    ConnectionClosedError,
+    MCPError,
+    SessionNotFoundError,
+    UrlElicitationRequiredError,
+)
+
+from fairpair import jsontext, limits
+from fairpair.errors import WorldError
+from fairpair.events import Tool
+from fairpair.jsontext import Json
+from fairpair.threads import LoopThread
+from fairpair.worlds.base import ToolResult
+
+Transport = Callable[[], AbstractAsyncContextManager[Any]]
+
+_PASSED_ON = ("title", "outputSchema", "annotations")
+_RESULT_KEYS = ("content", "structuredContent", "isError")
+
+
+def _without_traceback(record: logging.LogRecord) -> bool:
+    """A server's stray `print` is worth one line in the log."""
+    if record.exc_info and "Failed to parse" in str(record.msg):
+        record.msg = "The world printed a line that is not MCP; it was skipped."
+        record.args, record.exc_info = (), None
+    return True
+
+
+logging.getLogger("mcp.client.stdio").addFilter(_without_traceback)
+
+
+class Connection:
+    def __init__(self, loop: LoopThread, transport: Transport, seconds: float) -> None:
+        self._loop = loop
+        self._seconds = seconds
+        self._elicitations = 0
+        self._closing = asyncio.Event()
+        connected: Future[Client] = Future()
+        self._held = loop.submit(self._hold(transport, connected))
+        try:
+            self._client = connected.result(seconds)
+        except TimeoutError:
+            self._held.cancel()
+            raise WorldError(f"no MCP answer in {seconds:g} s") from None
+        self.instructions = self._client.instructions
+
+    async def _hold(self, transport: Transport, connected: Future[Client]) -> None:
+        # The SDK's contexts must be left by the task that entered them.
+        try:
+            async with Client(
+                transport(),
+                elicitation_callback=self._decline,
+                validate_tool_results=False,
+                cache=None,
+            ) as client:
+                connected.set_result(client)
+                await self._closing.wait()
+        except Exception as error:
+            if not connected.done():
+                connected.set_exception(WorldError(_cause(error)))
+
+    async def _decline(self, context: Any, params: Any) -> types.ElicitResult:
+        self._elicitations += 1
+        return types.ElicitResult(action="decline")
+
+    def tools(self) -> list[Tool]:
+        try:
+            return self._loop.run(asyncio.wait_for(self._pages(), self._seconds))
+        except (MCPError, ValueError, TimeoutError) as error:
+            raise WorldError(f"tools/list failed: {_cause(error)}") from None
+
+    async def _pages(self) -> list[Tool]:
+        tools: dict[str, Tool] = {}
+        cursors: set[str] = set()
+        cursor = None
+        while True:
+            page = await self._client.list_tools(cursor=cursor)
+            tools |= {tool.name: _tool(_plain(tool)) for tool in page.tools}
+            if not (cursor := page.next_cursor):
+                return list(tools.values())
+            if cursor in cursors:
+                raise WorldError(f"tools/list never ends: its cursor {cursor!r} does not advance")
+            cursors.add(cursor)
+            if max(len(tools), len(cursors)) > limits.TOOLS_PER_WORLD:
+                raise WorldError(f"it lists over {limits.TOOLS_PER_WORLD:,} tools, the limit")
+
+    def call(self, name: str, arguments: Json) -> ToolResult:
+        before = self._elicitations
+        try:
+            result = _plain(self._loop.run(self._client.call_tool(name, arguments)))
+        except (ConnectionClosedError, SessionNotFoundError) as error:
+            raise WorldError(f"its MCP server is gone: {error}") from None
+        except MCPError as error:
+            return ToolResult(
+                str(error),
+                is_error=True,
+                world_fault=error.code == types.INTERNAL_ERROR,
+                elicited=isinstance(error, UrlElicitationRequiredError),
+            )
+        return ToolResult(
+            _text(result),
+            is_error=bool(result.get("isError")),
+            raw={key: result[key] for key in _RESULT_KEYS if key in result},
+            elicited=self._elicitations > before,
+        )
+
+    def close(self) -> None:
+        async def signal() -> None:
+            self._closing.set()
+
+        self._loop.run(signal())
+        with suppress(TimeoutError):
+            self._held.result(15)
+        self._held.cancel()
+
+
+def _plain(model: Any) -> Json:
+    plain: Json = model.model_dump(mode="json", by_alias=True, exclude_none=True)
+    return plain
+
+
+def _tool(listing: Json) -> Tool:
+    return Tool(
+        listing["name"],
+        listing.get("description", ""),
+        listing["inputSchema"],
+        listing.get("annotations", {}).get("readOnlyHint"),
+        {key: listing[key] for key in _PASSED_ON if key in listing},
+    )
+
+
+def _text(result: Json) -> str:
+    """The result as the log keeps it. Images and the like are named, not stored."""
+    parts = []
+    for part in result.get("content", ()):
+        inner = part.get("resource", part)
+        label = f"[{part['type']} {inner.get('uri') or inner.get('mimeType', '')}]"
+        parts.append(inner.get("text", label))
+    if not parts and "structuredContent" in result:
+        return jsontext.dumps(result["structuredContent"])
+    return "\n".join(parts)
+
+
+def _cause(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return str(error) or type(error).__name__

@@ -1,0 +1,135 @@
+"""One episode on a user's MCP server: a process of its own, or a URL after its reset."""
+
+import difflib
+import secrets
+import tempfile
+from collections.abc import AsyncIterator, Sequence
+from contextlib import ExitStack, asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+import httpx
+import httpx2
+from mcp import StdioServerParameters
+from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import streamable_http_client
+
+from fairpair import limits, processes
+from fairpair.errors import WorldError
+from fairpair.events import Tool, Verdict
+from fairpair.spec.case import Case
+from fairpair.spec.cohort import WorldSpec
+from fairpair.spec.manifest import digest_of
+from fairpair.threads import LoopThread
+from fairpair.worlds.base import Session, ToolResult
+from fairpair.worlds.mcp.connection import Connection
+from fairpair.worlds.mcp.hooks import Hooks
+from fairpair.worlds.verdicts import read_verdict
+
+
+class McpSession(Session):
+    parallel = True
+
+    def __init__(
+        self, spec: WorldSpec, folder: Path, case: Case, loop: LoopThread, http: httpx.Client
+    ) -> None:
+        self._spec = spec
+        self._case = case
+        self._judge_tool = spec.judge.tool if spec.judge else None
+        own_state = spec.reset or "{episode}" in (spec.url or "")
+        self.fresh = "process" if spec.command else "reset" if own_state else "no"
+        with ExitStack() as stack:
+            scratch = tempfile.TemporaryDirectory(prefix="fairpair-", ignore_cleanup_errors=True)
+            episode = secrets.token_hex(8)
+            env = {
+                "FAIRPAIR_CASE": case.world_id,
+                "FAIRPAIR_EPISODE": episode,
+                "FAIRPAIR_EPISODE_DIR": stack.enter_context(scratch),
+            }
+            self._hooks = Hooks(folder, episode, processes.environment(spec.env, env), http)
+            self._log = stack.enter_context(tempfile.TemporaryFile("w+"))
+            self._connect(stack, loop)
+            self._stack = stack.pop_all()
+
+    def _connect(self, stack: ExitStack, loop: LoopThread) -> None:
+        spec = self._spec
+        if spec.reset:
+            self._hooks.run(spec.reset, {"case": self._case.world_id}, spec.startup_seconds)
+        try:
+            self._connection = Connection(loop, self._transport, spec.startup_seconds)
+            stack.callback(self._connection.close)
+            self._listed = {tool.name: tool for tool in self._connection.tools()}
+        except WorldError as error:
+            server = spec.url or " ".join(spec.command or ())
+            raise WorldError(f"{server}: {error}\n{self._log_tail()}".strip()) from None
+        self.instructions = self._connection.instructions
+        # A server may keep its judge off the list, but a near miss would hand it to the agents.
+        for name in filter(None, (self._judge_tool, spec.digest_tool)):
+            close = difflib.get_close_matches(name, self._listed, 1, cutoff=0.85)
+            if name not in self._listed and close:
+                raise WorldError(f"the world has no tool {name}. Did you mean {close[0]}?")
+
+    @asynccontextmanager
+    async def _transport(self) -> AsyncIterator[Any]:
+        if self._spec.command:
+            program, *args = processes.supervised(self._spec.command)
+            server = StdioServerParameters(
+                command=program, args=args, env=dict(self._hooks.env), cwd=self._hooks.folder
+            )
+            async with stdio_client(server, errlog=self._log) as streams:  # type: ignore[arg-type]
+                yield streams
+            return
+        token = self._hooks.env.get(self._spec.api_key_env or "")
+        async with (
+            httpx2.AsyncClient(
+                headers={"Authorization": f"Bearer {token}"} if token else {},
+                timeout=httpx2.Timeout(None, connect=30),
+                follow_redirects=True,
+            ) as http,
+            streamable_http_client(
+                self._hooks.filled(self._spec.url or ""),
+                http_client=http,
+                max_sse_event_size=limits.REPLY_BYTES,
+            ) as streams,
+        ):
+            yield streams
+
+    def tools(self) -> Sequence[Tool]:
+        hidden = (self._judge_tool, self._spec.digest_tool)
+        return [tool for name, tool in self._listed.items() if name not in hidden]
+
+    def call(self, name: str, arguments: dict[str, Any]) -> ToolResult:
+        return self._connection.call(name, arguments)
+
+    def judge(self, answer: str) -> Verdict:
+        judge, facts = self._spec.judge, {"case": self._case.world_id, "answer": answer}
+        assert judge is not None
+        if hook := judge.url or judge.command:
+            return read_verdict(self._hooks.run(hook, facts, judge.seconds))
+        result = self._hidden_call(str(judge.tool), facts)
+        structured = (result.raw or {}).get("structuredContent")
+        whole = isinstance(structured, dict) and "success" in structured
+        return read_verdict(structured if whole else result.text)
+
+    def digest(self) -> str | None:
+        if not (tool := self._spec.digest_tool):
+            return None
+        return digest_of(self._hidden_call(tool, {"case": self._case.world_id}).text)
+
+    def _hidden_call(self, tool: str, facts: dict[str, str]) -> ToolResult:
+        if tool in self._listed:
+            named = self._listed[tool].schema.get("properties") or {}
+            facts = {key: value for key, value in facts.items() if key in named}
+        try:
+            result = self._connection.call(tool, dict(facts))
+        except WorldError as error:
+            raise WorldError(f"{error}\n{self._log_tail()}".strip()) from None
+        if result.is_error:
+            raise WorldError(f"{tool} failed: {result.text[:500]}")
+        return result
+
+    def _log_tail(self) -> str:
+        return processes.tail(self._log.buffer)
+
+    def close(self) -> None:
+        self._stack.close()

@@ -1,0 +1,22 @@
+import os
+
+import pytest
+
+from fairpair.telemetry import NO_TELEMETRY
+
+os.environ.update(NO_TELEMETRY)
+# No test may reach a real store, provider or Prefect server through the developer's settings.
+for name in list(os.environ):
+    if name.startswith(("AWS_", "OPENAI_", "ANTHROPIC_", "LANGFUSE_", "PREFECT_API_")):
+        del os.environ[name]
+os.environ.update(
+    AWS_ACCESS_KEY_ID="dummy-access",
+    AWS_SECRET_ACCESS_KEY="dummy-secret",
+    AWS_ENDPOINT_URL="http://127.0.0.1:9",
+    AWS_EC2_METADATA_DISABLED="true",
+)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def prefect_home(tmp_path_factory):
+    os.environ["PREFECT_HOME"] = str(tmp_path_factory.mktemp("prefect-home"))

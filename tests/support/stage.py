@@ -1,0 +1,38 @@
+"""Cohorts for tests, and plain calls to an episode's two URLs."""
+
+from pathlib import Path
+
+import httpx
+
+from fairpair.spec.cohort import Cohort
+
+MODES = {
+    "single": {"shape": "single", "agent": "single"},
+    "planner": {"shape": "planner", "agent": "planner"},
+}
+
+
+def make_cohort(folder=Path(), **keys):
+    """The errands world, the scripted model and both built-in modes, unless `keys` differ."""
+    usual = {"name": "test", "world": {"kind": "errands"}, "model": {"scripted": True}}
+    return Cohort.model_validate({**usual, "modes": MODES, **keys}).located(folder / "cohort.toml")
+
+
+_http = httpx.Client(timeout=60)
+
+
+def rpc(url, method, **params):
+    return _http.post(url, json={"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
+
+
+def call_tool(endpoints, name, **arguments):
+    return rpc(endpoints.mcp_url, "tools/call", name=name, arguments=arguments).json()["result"]
+
+
+def chat(endpoints, messages, **body):
+    body = {"model": endpoints.model, "messages": messages, **body}
+    return _http.post(f"{endpoints.openai_url}/chat/completions", json=body)
+
+
+def of_kind(events, kind):
+    return [event for event in events if isinstance(event, kind)]
