@@ -1,0 +1,32 @@
+"""Whose call each model call and domain call was, worked out from the events alone."""
+
+from fairpair.scoring.roles.by_code import place_by_code, runs_from_code
+from fairpair.scoring.roles.by_tool import place_by_tool
+from fairpair.scoring.roles.chaining import chain
+from fairpair.scoring.roles.crew import Crew
+from fairpair.scoring.roles.domain import link_domain_calls
+from fairpair.scoring.roles.handoffs import fill_in_spawns
+from fairpair.scoring.roles.offered import fill_in_tools
+from fairpair.scoring.roles.spawn_tools import find_spawn_tools
+from fairpair.scoring.roles.turns import Reader
+from fairpair.scoring.team import Team
+from fairpair.scoring.timeline import Timeline
+
+__all__ = ["attribute"]
+
+
+def attribute(timeline: Timeline) -> Team:
+    if not timeline.model_calls:
+        return Team([], [])
+    reader = Reader(timeline)
+    turns = [reader.turn(call) for call in timeline.model_calls]
+    conversations = chain(turns, timeline.started)
+    link_domain_calls(timeline, turns)
+    crew = Crew(timeline, reader.names, find_spawn_tools(conversations, timeline.started))
+    if runs_from_code(crew, conversations):
+        place_by_code(crew, conversations)
+    else:
+        place_by_tool(crew, conversations)
+    fill_in_spawns(crew)
+    fill_in_tools(crew)
+    return crew.team()

@@ -1,0 +1,115 @@
+"""Which of the agents' own tools start workers, and what a call to one holds."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from fairpair.events import Started
+from fairpair.scoring.names import is_spawn_tool
+from fairpair.scoring.roles import texts
+from fairpair.scoring.roles.turns import Conversation, Turn
+from fairpair.scoring.team import Ask
+
+_TOOLS_KEY = re.compile(r"(^|_)tools$|tool_?(names|ids|list)$|[a-z]Tools$", re.IGNORECASE)
+QUOTED, EXACT = 1, 2
+
+
+@dataclass(eq=False)
+class Order:
+    """A call to a tool that is not the world's, read as an order to a worker."""
+
+    turn: Turn
+    ask: Ask
+
+    @cached_property
+    def _parts(self) -> tuple[list[str], tuple[str, ...] | None]:
+        arguments = self.ask.call.parsed()
+        if arguments is None:
+            return [self.ask.call.arguments], None
+        key = next(filter(_TOOLS_KEY.search, arguments), None)
+        listed = arguments.pop(key) if key else None
+        if isinstance(listed, str):
+            listed = texts.structure(listed) or re.findall(r"[^\s,\[\]]+", listed)
+        tools = tuple(texts.leaves(listed)) if isinstance(listed, list) else None
+        return list(texts.leaves(arguments)), tools
+
+    @property
+    def payload(self) -> str:
+        return "\n".join(self._parts[0])
+
+    @property
+    def tools(self) -> tuple[str, ...] | None:
+        return self._parts[1]
+
+    @cached_property
+    def goal(self) -> str:
+        return max(self._parts[0], key=len, default="").strip()
+
+    def fit(self, turn: Turn) -> int:
+        """How plainly the turn's new messages hold the goal, which may have been cut short."""
+        given = [m.text.strip() for m in turn.fresh if m.speaker in ("user", "system")]
+        if not self.goal:
+            return 0
+        if self.goal in given:
+            return EXACT
+        start = self.goal[:200]
+        return QUOTED if any(start in t or start in texts.unescaped(t) for t in given) else 0
+
+    def hands_over_to(self, turn: Turn) -> bool:
+        """Whether the turn is the one that reads this call's result."""
+        return self.ask.result_event == turn.event
+
+
+def find_spawn_tools(conversations: Sequence[Conversation], started: Started) -> set[str]:
+    turns = [turn for conversation in conversations for turn in conversation.turns]
+    orders = [Order(turn, ask) for turn in turns for ask in turn.asks if ask.tool is None]
+    own = {name for tools in {turn.tools for turn in turns} for name in tools.own}
+    own |= {order.ask.call.name for order in orders}
+    known = {name for name in own if is_spawn_tool(name, started.spawn_tools)}
+    if all(order.ask.call.name in known for order in orders):
+        return known
+    found = set(known)
+    for child in conversations:
+        running = [order for order in orders if _runs_at(order, child.start)]
+        if any(order.ask.call.name in known and _explains(order, child) for order in running):
+            continue
+        shown = [(_evidence(order, child, started, bool(known)), order) for order in running]
+        strength, order = max(shown, key=lambda pair: pair[0], default=(0, None))
+        if strength and order:
+            found.add(order.ask.call.name)
+    return found
+
+
+def _runs_at(order: Order, event: int) -> bool:
+    return order.turn.replied < event <= (order.ask.result_event or order.turn.followed_at or event)
+
+
+def _explains(order: Order, child: Conversation) -> bool:
+    return bool(order.fit(child.first)) or order.hands_over_to(child.first) or not order.goal
+
+
+def _evidence(order: Order, child: Conversation, started: Started, any_known: bool) -> int:
+    """How strongly the child looks like the work of this call; 0 if it does not."""
+    fit, planner = order.fit(child.first), started.shape == "planner"
+    if child.first.declared in ("root", "auxiliary"):
+        return 0
+    if order.hands_over_to(child.first):
+        return int(child.equipped or (started.delegation == "handoff" and not child.chore))
+    worker = child.equipped or child.first.declared == "worker"
+    if not worker:
+        # Without tools it may be a tool that only asks a model, such as a page summariser.
+        delegates = any(ask.result is not None for turn in child.turns for ask in turn.asks)
+        if not (delegates or (planner and not started.spawn_tools and not child.chore)):
+            return 0
+    if child.first.alike(order.turn) and fit != EXACT:
+        return 0
+    if order.ask.result is not None:
+        returned = child.answers(order.ask.result)
+        return 3 * returned + fit if returned or worker or fit == EXACT else 0
+    # With no result, the call may be a plan written as a tool call.
+    if started.delegation == "code" or any_known:
+        return 0
+    if started.delegation == "handoff" and not order.goal:
+        return int(worker)
+    return fit if fit == EXACT or (planner and worker) else 0

@@ -1,0 +1,54 @@
+"""How text travels between agents: goals down, answers up."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from fairpair import jsontext
+from fairpair.events import Message
+
+_NUMBER = re.compile(r"\d+")
+_FENCE = re.compile(r"^```\w*\s*|```$")
+
+
+def leaves(value: Any) -> Iterator[str]:
+    """Every value in parsed JSON, as text."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from leaves(item)
+    elif value is not None:
+        yield value if isinstance(value, str) else jsontext.dumps(value)
+
+
+def structure(text: str) -> Any:
+    """The JSON object or list that the text is, else None."""
+    text = text.strip()
+    if text.startswith("```"):
+        text = _FENCE.sub("", text)
+    return jsontext.try_loads(text) if text.startswith(("{", "[")) else None
+
+
+def unescaped(text: str) -> str:
+    value = structure(text)
+    return text if value is None else "\n".join(leaves(value))
+
+
+def said(message: Message) -> str:
+    """A message's text and its calls' arguments, free of JSON escapes."""
+    parts = [message.text, *(call.arguments for call in message.tool_calls)]
+    return "\n".join(filter(None, map(unescaped, parts)))
+
+
+def carries(text: str | None, reply: str) -> bool:
+    """Whether the text passes on the reply, perhaps cut short or wrapped in JSON."""
+    start = reply.rpartition("Final Answer:")[2].strip()[:120]
+    return bool(text and start and (start in text or start in unescaped(text)))
+
+
+def same_prompt(one: str, other: str) -> bool:
+    """Whether two system prompts are the same but for a clock or a counter."""
+    return one == other or _NUMBER.sub("", one) == _NUMBER.sub("", other)
+
+
+def text_of(messages: Iterable[Message], *speakers: str) -> str:
+    return "\n".join(message.text for message in messages if message.speaker in speakers)
