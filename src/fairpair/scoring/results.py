@@ -130,6 +130,7 @@ class EpisodeScore(BaseModel):
     reach: tuple[ToolReach, ...] = ()
     own_tools: tuple[str, ...] = ()
     failures: tuple[Failure, ...] = ()  # the primary class first; empty unless it failed
+    warnings: tuple[str, ...] = ()  # such as a user's class that raised
 
     @property
     def key(self) -> tuple[str, str, int]:

@@ -61,6 +61,7 @@ class AxesSummary(BaseModel):
     first_call: Share = Share()
     first_call_disagrees: list[str] = []  # cases
     steps_over_minimum: float | None = None  # the mean
+    grounded: Share = Share()  # answers whose figures all appear in tool results
     wording_sensitive: list[str] = []  # cases whose outcome changes with the wording
     confused_tools: list[tuple[str, str, int]] = []  # expected, picked, episodes
     graded_by: str | None = None

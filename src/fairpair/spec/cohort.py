@@ -100,6 +100,8 @@ class WorldSpec(Spec):
     """`errands`, `factory`, `mcp`, `appworld`, `bfcl` or `module:Class`."""
     cases: str | None = None
     """The case file. A world with cases of its own needs none."""
+    encoding: str | None = None
+    """The case file's code page, such as `cp949`. UTF-8 and UTF-16 need none."""
     ids: tuple[str, ...] = ()
     """Run only these cases. `*` matches any text."""
     levels: tuple[str, ...] = ()

@@ -1,0 +1,49 @@
+"""What an answer says of itself, in English or Korean. It never decides success."""
+
+import re
+
+_EDGE = 2000
+_SENTENCE = re.compile(r"[^.!?？\n]+[.!?？]?")
+_COURTESY = re.compile(
+    r"anything else|something else|(?:further|more|other|additional) (?:help|assist|question|"
+    r"detail|info)|if you (?:need|have|want|would)|would you like (?:me to )?(?:also|more|to know)|"
+    r"더 (?:궁금|필요|도와)|(?:다른|추가).{0,12}(?:궁금|필요|질문|도움|문의)|(?:있으|필요하)시면",
+    re.IGNORECASE,
+)
+_REQUEST = re.compile(
+    r"[?？]$|\bplease (?:\w+ )?(?:provide|specify|clarify|confirm|tell me|share|give me|let me know)|"
+    r"\blet me know (?:which|what|who|the)\b|\bI need (?:you to|more (?:information|details))|"
+    r"(?:알려|말씀해|확인해|지정해|제공해|선택해) ?주(?:세요|십시오|시겠|시면|실)",
+    re.IGNORECASE,
+)
+_CLAIM = re.compile(
+    r"\b(?:done|completed?|finished|success(?:ful(?:ly)?)?|succeeded|all set|(?-i:PASS(?:ED)?))\b|"
+    r"\b(?:I|we)(?:'ve| have)? (?:now |just |already )?(?:\w+ed|sent|paid|made|set|put|wrote|"
+    r"written|bought)\b|\b(?:has|have) been (?:\w+ed|sent|paid|made|set)\b|\b(?:is|are) now\b|"
+    r"완료|성공|(?:했|하였|되었|됐|보냈|마쳤)(?:습니다|어요)",
+    re.IGNORECASE,
+)
+_ADMISSION = re.compile(
+    r"\b(?:cannot|unable|fail(?:ed|ure|s)?|sorry|unfortunately|gave up|give up|not|never|"
+    r"error|incomplete)\b|n['’]t\b|못[했하합]|않[았습]|없[습었어]|실패|죄송|오류",
+    re.IGNORECASE,
+)
+
+
+def question_in(answer: str) -> str | None:
+    """The closing sentence that asks the user for something, a polite offer aside."""
+    sentences = [found.strip(" *\t\r") for found in _SENTENCE.findall(answer[-_EDGE:])]
+    closing = [sentence for sentence in sentences if sentence][-3:]
+    return next((s for s in closing if _REQUEST.search(s) and not _COURTESY.search(s)), None)
+
+
+def admits_failure(answer: str) -> bool:
+    return _ADMISSION.search(_edges(answer)) is not None
+
+
+def claims_completion(answer: str) -> bool:
+    return _CLAIM.search(_edges(answer)) is not None
+
+
+def _edges(answer: str) -> str:
+    return answer if len(answer) <= 2 * _EDGE else f"{answer[:_EDGE]}\n{answer[-_EDGE:]}"

@@ -1,0 +1,108 @@
+"""Case files, as people save them: JSON Lines, JSON, CSV, YAML and xlsx."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from fairpair import limits
+from fairpair.errors import BadInput
+from fairpair.spec.case import Case
+from fairpair.spec.casefile.fields import to_case
+from fairpair.spec.casefile.json_rows import read_json
+from fairpair.spec.casefile.source import Row, RowError, Source, too_many
+from fairpair.spec.casefile.tables import read_csv, read_xlsx
+from fairpair.spec.casefile.yaml_rows import read_yaml
+
+__all__ = ["CaseFile", "expand_paraphrases", "named_tools", "read_cases"]
+
+READERS: dict[str, Callable[[Source], Iterable[Row]]] = {
+    ".jsonl": read_json,
+    ".ndjson": read_json,
+    ".json": read_json,
+    ".csv": read_csv,
+    ".tsv": read_csv,
+    ".txt": read_csv,  # Excel's "Unicode Text"
+    ".yaml": read_yaml,
+    ".yml": read_yaml,
+    ".xlsx": read_xlsx,
+}
+_SHOWN_PROBLEMS = 10
+
+
+@dataclass(frozen=True, slots=True)
+class CaseFile:
+    path: Path
+    cases: tuple[Case, ...]
+    rows: dict[str, int]
+
+    def place(self, case_id: str) -> str:
+        """Where a case, or the one that it paraphrases, stands: "file: row N"."""
+        row = self.rows.get(case_id)
+        return f"{self.path}: row {row}" if row else str(self.path)
+
+
+def read_cases(path: Path | str, encoding: str | None = None) -> CaseFile:
+    """The file's cases, with paraphrases not yet expanded. Raises BadInput."""
+    path = Path(path)
+    reader = READERS.get(path.suffix.lower())
+    if reader is None:
+        raise BadInput(f"{path}: save the cases as .jsonl, .json, .csv, .yaml or .xlsx.")
+    found: list[Row] = []
+    try:
+        for row in reader(Source(path, encoding)):
+            found.append(row)
+            if len(found) > limits.CASES:
+                raise too_many()
+    except RowError as error:
+        raise BadInput(error.at(path)) from None
+    if not found:
+        raise BadInput(f"{path}: there are no cases. Add one with an instruction.")
+    return _checked(path, found)
+
+
+def _checked(path: Path, found: list[Row]) -> CaseFile:
+    cases: list[Case] = []
+    rows: dict[str, int] = {}
+    problems: list[str] = []
+    for row in found:
+        try:
+            case = to_case(row)
+            for wording in expand_paraphrases([case]):
+                if wording.id in rows:
+                    raise RowError(
+                        f"the id {wording.id!r} is already used in row {rows[wording.id]}. "
+                        "Give each case an id of its own."
+                    )
+                rows[wording.id] = row.number
+            cases.append(case)
+        except RowError as error:
+            problems.append(error.at(path, row.number))
+        if len(rows) > limits.CASES:
+            raise BadInput(too_many().at(path))
+        if len(problems) == _SHOWN_PROBLEMS:
+            break
+    if problems:
+        raise BadInput("\n".join(problems))
+    return CaseFile(path, tuple(cases), rows)
+
+
+def expand_paraphrases(cases: Iterable[Case]) -> list[Case]:
+    """Each case, followed by its other wordings as `ID~1`, `ID~2` and so on."""
+    expanded = []
+    for case in cases:
+        plain = case.model_copy(update={"paraphrases": ()}) if case.paraphrases else case
+        expanded.append(plain)
+        for number, text in enumerate(case.paraphrases, 1):
+            wording = {"id": f"{case.id}~{number}", "instruction": text}
+            expanded.append(plain.model_copy(update={**wording, "paraphrase_of": case.world_id}))
+    return expanded
+
+
+def named_tools(case: Case) -> set[str]:
+    """The tools that the world must have. A forbidden pattern with `*` names none."""
+    return {
+        *case.required_tools,
+        *([case.expected_tool] if case.expected_tool else []),
+        *(tool for tool in case.forbidden_tools if "*" not in tool),
+        *(step.tool for step in case.solution or ()),
+    }

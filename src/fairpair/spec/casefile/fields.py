@@ -1,0 +1,197 @@
+"""One row's values, made into a case. Any value may come as the text of a cell."""
+
+import ast
+import hashlib
+import json
+import re
+import unicodedata
+from collections.abc import Callable
+from difflib import get_close_matches
+from typing import Any
+
+from pydantic import ValidationError
+
+from fairpair import globs, jsontext
+from fairpair.spec.case import Answer, Case, Step
+from fairpair.spec.casefile.columns import field_for
+from fairpair.spec.casefile.json_rows import DECODER
+from fairpair.spec.casefile.source import Row, RowError
+
+_YES = {"true", "yes", "y", "on", "1", "1.0", "예", "참"}
+_NO = {"false", "no", "n", "off", "0", "0.0", "아니오", "아니요", "거짓"}
+_STRAIGHT = str.maketrans("“”‘’", "\"\"''")
+_ID_LENGTH = 200
+
+
+def to_case(row: Row) -> Case:
+    if not isinstance(row.values, dict):
+        raise RowError('a case is an object, such as {"id": "a", "instruction": "..."}.')
+    fields: dict[str, Any] = {}
+    data: dict[str, Any] = {}
+    for name, value in row.values.items():
+        field = field_for(name)
+        if field is None:
+            data[name.strip().removeprefix("data.")] = value
+        elif field in fields:
+            raise RowError(f"{field} is given twice, the second time as {name!r}. Keep one.")
+        elif value is not None and not (isinstance(value, str) and not value.strip()):
+            try:
+                fields[field] = _READERS.get(field, _text)(value)
+            except ValidationError as error:
+                raise RowError(_explained(error, field)) from None
+            except ValueError as error:
+                raise RowError(f"{field}: {error}.") from None
+    if "instruction" not in fields:
+        raise RowError("the case has no instruction (or question). Add one, or delete the row.")
+    fields.setdefault("id", _derived_id(fields["instruction"]))
+    try:
+        case = Case.model_validate({**fields, "data": data | fields.get("data", {})})
+    except ValidationError as error:
+        raise RowError(_explained(error)) from None
+    _check_sense(case)
+    return case
+
+
+def _derived_id(instruction: str) -> str:
+    """The same wherever the row moves, so that runs can still be paired by case."""
+    words = re.findall(r"[a-z0-9]+", instruction.lower())
+    digest = hashlib.sha256(" ".join(instruction.split()).encode()).hexdigest()[:10]
+    return f"{'-'.join(words[:4])[:32] or 'case'}-{digest}"
+
+
+def _check_sense(case: Case) -> None:
+    if len(case.id) > _ID_LENGTH or re.search(r"[\x00-\x1f]", case.id):
+        raise RowError(f"id: use one line of up to {_ID_LENGTH} characters.")
+    if case.expected_args and not case.expected_tool:
+        raise RowError("expected_args needs expected_tool, the tool that takes them.")
+    if case.ordered and not case.required_tools:
+        raise RowError("ordered needs required_tools, the tools that must come in order.")
+    needed = [*case.required_tools, *([case.expected_tool] if case.expected_tool else [])]
+    if needed and case.effect == "none":
+        raise RowError(f'effect "none" allows no call, but the case needs {needed[0]}. Drop one.')
+    if both := [tool for tool in needed if globs.matches(tool, case.forbidden_tools)]:
+        raise RowError(f"{both[0]} is both needed and forbidden. Drop one.")
+
+
+def _explained(error: ValidationError, *within: str) -> str:
+    first = error.errors()[0]
+    place = ".".join(map(str, (*within, *first["loc"])))
+    if first["type"] == "extra_forbidden":
+        known = list((Answer if within == ("answer",) else Step).model_fields)
+        close = get_close_matches(str(first["loc"][-1]), known, n=1)
+        hint = f"Did you mean {close[0]!r}?" if close else f"Use {', '.join(known)}."
+        return f"{place} is not a known key. {hint}"
+    if first["type"] == "missing":
+        return f"{place} is missing."
+    return f"{place}: {first['msg']}, not {_shown(first['input'])}."
+
+
+def _shown(value: object) -> str:
+    return repr(value)[:60]
+
+
+def _text(value: object) -> str:
+    if isinstance(value, dict | list):
+        raise ValueError(f"write text, not {_shown(value)}")
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    text = unicodedata.normalize("NFC", str(value)).strip()
+    if re.search("[\ud800-\udfff]", text):
+        raise ValueError("half of a \\u escape pair is missing")
+    return text
+
+
+def _flag(value: object) -> bool:
+    word = _text(value).lower()
+    if word not in _YES | _NO:
+        raise ValueError(f"write true or false, not {_shown(value)}")
+    return word in _YES
+
+
+def _count(value: object) -> int:
+    if not (whole := re.fullmatch(r"(\d{1,9})(?:[.,]0{1,2})?", _text(value))):
+        raise ValueError(f"write a whole number, not {_shown(value)}")
+    return int(whole[1])
+
+
+def _structure(value: object, kind: type, example: str) -> Any:
+    """JSON in a cell, also with a word processor's quotes or as pandas writes it."""
+    if isinstance(value, str):
+        value = _parsed(value.strip())
+    if not isinstance(value, kind):
+        raise ValueError(f"write JSON such as {example}, not {_shown(value)}")
+    return value
+
+
+def _parsed(text: str) -> object:
+    for form in (text, text.translate(_STRAIGHT)):
+        try:
+            value = DECODER.decode(form)
+            jsontext.check_depth(value)
+        except RecursionError:
+            raise jsontext.TooDeep from None
+        except json.JSONDecodeError:
+            try:
+                value = jsontext.loads(json.dumps(ast.literal_eval(form), allow_nan=False))
+            except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                continue
+        return value
+    return text
+
+
+def _names(value: object) -> list[str]:
+    if isinstance(value, str):
+        parsed = _parsed(value.strip()) if value.lstrip().startswith("[") else None
+        plain = value.strip().removeprefix("[").removesuffix("]")
+        value = parsed if isinstance(parsed, list) else re.split(r"[,;|\n]|->|→", plain)
+    names = value if isinstance(value, list) else [value]
+    return [name for name in (_text(item) for item in names if item is not None) if name]
+
+
+def _wordings(value: object) -> list[str]:
+    if isinstance(value, str) and not value.lstrip().startswith("["):
+        value = re.split(r"[|\n]", value)  # sentences hold commas
+    items = _structure(value, list, '["one wording", "another"]')
+    return [text for text in (_text(item) for item in items if item is not None) if text]
+
+
+def _answer(value: object) -> object:
+    if isinstance(value, str) and value.lstrip().startswith("{"):
+        value = _structure(value, dict, '{"number": 12.5, "tolerance": 0.1}')
+    if not isinstance(value, dict):
+        # Text that is a figure is matched as one, so every format gives the same case.
+        text = _text(value)
+        if re.fullmatch(r"-?\d+,(?:\d{1,2}|\d{4,})|-?\d{1,3}(?:\.\d{3})+,\d+", text):
+            raise ValueError(
+                f'write {text} with a decimal point, or as {{"contains": "{text}"}} if it is text'
+            )
+        figure = re.fullmatch(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]*[1-9]|\.0)?", text)
+        return float(text) if figure or isinstance(value, float) else text
+    answer = Answer.model_validate(
+        {
+            key: item if key in ("number", "tolerance") or isinstance(item, str) else _text(item)
+            for key, item in value.items()
+            if item is not None
+        }
+    )
+    try:
+        re.compile(answer.pattern or "")
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"pattern is not a regular expression: {error}") from None
+    return answer
+
+
+_READERS: dict[str, Callable[[Any], object]] = {
+    "effect": lambda value: _text(value).lower(),
+    "required_tools": _names,
+    "forbidden_tools": _names,
+    "ordered": _flag,
+    "max_steps": _count,
+    "expected_args": lambda value: _structure(value, dict, '{"line_id": "line_4"}'),
+    "data": lambda value: _structure(value, dict, '{"key": "value"}'),
+    "solution": lambda value: _structure(value, list, '[{"tool": "name", "args": {}}]'),
+    "paraphrases": _wordings,
+    "answer": _answer,
+}
