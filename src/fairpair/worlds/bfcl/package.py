@@ -1,0 +1,91 @@
+"""Finding the installed `bfcl_eval` package and reading its data."""
+
+import json
+import re
+import sys
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from fairpair.errors import BadInput
+from fairpair.events import Tool
+from fairpair.jsontext import Json
+from fairpair.worlds.environments import Environment
+
+VERSION = "2026.3.23"
+# Its own dependencies pull in torch. The classes and the checker need only mpmath.
+ENVIRONMENT = Environment("bfcl", VERSION, ("--no-deps", f"bfcl-eval=={VERSION}", "mpmath==1.4.1"))
+
+_SET = "BFCL_v4_multi_turn_base.json"
+_TYPES = {"dict": "object", "float": "number"}
+# BFCL does not say which tools write. A test holds this against the state on all gold calls.
+_READS = re.compile(
+    r"(get|list|search|display|estimate|find|view|check|filter|compute|verify|retrieve)\w*"
+    r"|\w+_get_login_status|\w+_to_(liter|gallon)|notify_price_change"
+    r"|cat|diff|du|grep|ls|pwd|sort|tail|wc"
+)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A case as BFCL stores it, with the gold calls of all its turns."""
+
+    record: Json
+    gold: list[str]
+    tools: dict[str, Tool]
+
+
+def module(name: str) -> Any:
+    """A module of the package: one installed beside us, or else the one that was set up."""
+    if not find_spec("bfcl_eval"):
+        ENVIRONMENT.require()
+        sys.path.extend(map(str, ENVIRONMENT.folder.glob("lib/python*/site-packages")))
+    return import_module(f"bfcl_eval.{name}")
+
+
+@cache
+def entries() -> dict[str, Entry]:
+    answers = {row["id"]: row["ground_truth"] for row in _rows("possible_answer", _SET)}
+    found = {}
+    for record in _rows(_SET):
+        offered = (tool for name in record["involved_classes"] for tool in _tools(name))
+        tools = {t.name: t for t in offered if t.name not in record.get("excluded_function", ())}
+        gold = [call for turn in answers[record["id"]] for call in turn]
+        found[record["id"]] = Entry(record, gold, tools)
+    return found
+
+
+@cache
+def _tools(class_name: str) -> list[Tool]:
+    config = module("constants.executable_backend_config")
+    stateless = class_name in config.STATELESS_CLASSES
+    return [
+        Tool(
+            doc["name"],
+            doc["description"],
+            _json_schema(doc["parameters"]),
+            read_only=stateless or bool(_READS.fullmatch(doc["name"])),
+        )
+        for doc in _rows("multi_turn_func_doc", config.MULTI_TURN_FUNC_DOC_FILE_MAPPING[class_name])
+    ]
+
+
+def _json_schema(schema: Json) -> Json:
+    """BFCL writes Python's names for types, and a missing default as the text "None"."""
+    fixed = {key: value for key, value in schema.items() if (key, value) != ("default", "None")}
+    fixed["type"] = _TYPES.get(schema["type"], schema["type"])
+    if "items" in schema:
+        fixed["items"] = _json_schema(schema["items"])
+    if "properties" in schema:
+        fixed["properties"] = {k: _json_schema(v) for k, v in schema["properties"].items()}
+    return fixed
+
+
+def _rows(*parts: str) -> list[Json]:
+    path = Path(module("constants").__path__[0]).parent.joinpath("data", *parts)
+    if not path.exists():
+        raise BadInput(f"{path} is missing. The bfcl world needs bfcl-eval {VERSION}.")
+    return [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]
