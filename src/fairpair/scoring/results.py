@@ -39,6 +39,7 @@ class ToolReach(BaseModel):
     callable: bool | None = None
     hard_denied: tuple[str, ...] = ()
     soft_dropped: tuple[str, ...] = ()
+    sees_results: bool | None = None  # whether a tool result was ever shown to its model
 
 
 class WorkerTax(BaseModel):

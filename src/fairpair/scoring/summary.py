@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from fairpair.scoring.results import Status, ToolReach
 
 FORMAT = 1
+Stopped = Literal["probe", "canary", "spend"]
 
 
 class Interval(BaseModel):
@@ -146,7 +147,7 @@ class Summary(BaseModel):
     name: str = ""
     scripted: bool
     # Why the run ended early. The probe and the canary close the gate; a cap can be resumed.
-    stopped: Literal["probe", "canary", "spend"] | None = None
+    stopped: Stopped | None = None
     gate: Gate
     modes: dict[str, ModeSummary]
     comparisons: list[Comparison]
