@@ -1,9 +1,11 @@
 """Values that satisfy a JSON Schema, since frameworks validate a call before they make it."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 from fairpair.jsontext import Json
+from fairpair.wire.fields import table, tables
 
 _DEPTH = 8
 _MOST_ITEMS = 1000
@@ -22,15 +24,30 @@ _FORMATS = {
 }
 
 
-def fill(schema: Json, text: str = "probe") -> Json:
-    """An object with every required property. Free strings are `text`, and lists have one item."""
-    value = _value(schema, schema, text, 0)
+def fill(schema: Json, text: str = "probe", given: Json | None = None, pick: int = 0) -> Json:
+    """An object with every required property. Free strings are `text`, and lists have one item.
+
+    `given` sets properties by name, at any depth. Each enum takes its value number `pick`.
+    """
+    value = _Filler(schema, text, given or {}, pick).value(schema, 0)
     return value if isinstance(value, dict) else {}
 
 
-def properties(schema: Json) -> dict[str, Json]:
-    """An object's properties, each with its references and `null` alternatives resolved."""
-    return {name: plain(part, schema) for name, part in _parts(plain(schema, schema)).items()}
+def fields(schema: Json) -> dict[str, Json]:
+    """The plain schema of each property, also those of required objects and their lists."""
+    found: dict[str, Json] = {}
+    level = [plain(schema, schema)]
+    for _ in range(_DEPTH):
+        parents, level = level, []
+        for parent in parents:
+            for name, part in _parts(parent).items():
+                if name not in found:
+                    found[name] = part = plain(part, schema)
+                    if "items" in part:
+                        part["items"] = plain(part["items"], schema)
+                    if name in required(parent):
+                        level.append(part.get("items", part))
+    return found
 
 
 def plain(schema: Any, root: Json) -> Json:
@@ -40,10 +57,10 @@ def plain(schema: Any, root: Json) -> Json:
         if "$ref" in found:
             found = _referenced(found.pop("$ref"), root) | found
         elif "allOf" in found:
-            for part in _tables(found.pop("allOf")):
+            for part in tables(found.pop("allOf")):
                 found = part | found
         elif key := next((k for k in ("anyOf", "oneOf") if k in found), None):
-            options = [part for part in _tables(found.pop(key)) if part.get("type") != "null"]
+            options = [part for part in tables(found.pop(key)) if part.get("type") != "null"]
             found = (options[0] if options else {}) | found
             if len(options) > 1 and all("const" in part for part in options):
                 del found["const"]
@@ -64,36 +81,45 @@ def required(schema: Json) -> list[str]:
     return [name for name in _listed(schema.get("required")) if isinstance(name, str)]
 
 
-def _value(schema: Any, root: Json, text: str, depth: int) -> Any:
-    schema = plain(schema, root)
-    if given := choices(schema):
-        return given[0]
-    match schema.get("type") or ("object" if "properties" in schema else "string"):
-        case "object":
-            parts = _parts(schema)
-            names = required(schema) if depth < _DEPTH else []
-            return {name: _value(parts.get(name), root, text, depth + 1) for name in names}
-        case "array":
-            return _list(schema, root, text, depth + 1) if depth < _DEPTH else []
-        case "integer":
-            return int(_number(schema, whole=True))
-        case "number":
-            return _number(schema, whole=False)
-        case "boolean":
-            return False
-        case "null":
-            return None
-    return _string(schema, text)
+@dataclass(frozen=True, slots=True)
+class _Filler:
+    root: Json
+    text: str
+    given: Json
+    pick: int
 
+    def value(self, schema: Any, depth: int) -> Any:
+        schema = plain(schema, self.root)
+        if allowed := choices(schema):
+            return allowed[self.pick % len(allowed)]
+        match schema.get("type") or ("object" if "properties" in schema else "string"):
+            case "object":
+                return self._object(schema, depth + 1) if depth < _DEPTH else {}
+            case "array":
+                return self._list(schema, depth + 1) if depth < _DEPTH else []
+            case "integer":
+                return int(_number(schema, whole=True))
+            case "number":
+                return _number(schema, whole=False)
+            case "boolean":
+                return False
+            case "null":
+                return None
+        return _string(schema, self.text)
 
-def _list(schema: Json, root: Json, text: str, depth: int) -> list[Any]:
-    if fixed := _tables(schema.get("prefixItems")):
-        return [_value(part, root, text, depth) for part in fixed]
-    most = int(_bound(schema, "maxItems", _MOST_ITEMS))
-    if given := choices(plain(schema.get("items"), root)):
-        return given[:most]  # All of them: a step that selects tools must not drop any.
-    count = min(max(int(_bound(schema, "minItems", 1)), 1), most, _MOST_ITEMS)
-    return [_value(schema.get("items"), root, text, depth)] * count
+    def _object(self, schema: Json, depth: int) -> Json:
+        parts = _parts(schema)
+        filled = {name: self.value(parts.get(name), depth) for name in required(schema)}
+        return filled | {name: value for name, value in self.given.items() if name in parts}
+
+    def _list(self, schema: Json, depth: int) -> list[Any]:
+        if fixed := tables(schema.get("prefixItems")):
+            return [self.value(part, depth) for part in fixed]
+        most = min(int(_bound(schema, "maxItems", _MOST_ITEMS)), _MOST_ITEMS)
+        if allowed := choices(plain(schema.get("items"), self.root)):
+            return allowed[:most]  # All of them: a step that selects tools must not drop any.
+        count = min(max(int(_bound(schema, "minItems", 1)), 1), most)
+        return [self.value(schema.get("items"), depth)] * count
 
 
 def _number(schema: Json, whole: bool) -> float:
@@ -131,20 +157,15 @@ def _bound(schema: Json, key: str, default: float) -> float:
 
 
 def _referenced(reference: Any, root: Json) -> Json:
-    found: Any = root
+    found = root
     for part in str(reference).split("/")[1:]:
-        found = found.get(part) if isinstance(found, dict) else None
-    return found if isinstance(found, dict) else {}
+        found = table(found.get(part))
+    return found
 
 
 def _parts(schema: Json) -> Json:
-    parts = schema.get("properties")
-    return parts if isinstance(parts, dict) else {}
+    return table(schema.get("properties"))
 
 
 def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []
-
-
-def _tables(value: Any) -> list[Json]:
-    return [part for part in _listed(value) if isinstance(part, dict)]

@@ -1,19 +1,19 @@
 """Making sense of the tools that an unknown agent offers its model."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
+from fairpair import globs
 from fairpair.events import Tool
 from fairpair.jsontext import Json
-from fairpair.scripted.plan import words
+from fairpair.scoring.names import HANDOFF_TOOLS, Names, is_spawn_tool
+from fairpair.scripted.plan import is_lookup, words
 from fairpair.scripted.turn import Call
 from fairpair.wire.fields import string, table, tables
 
 SEARCH_TOOL = "search_tools"
-HANDOFF_PREFIX = "transfer_to_"
-_SPAWN_NAME = re.compile(r"create_agent|task|(spawn|delegate)(_\w+)?|(\w+_)?(worker|subagent)")
 _GOAL_KEYS = ("goal", "task", "input", "request", "prompt", "description", "query", "message")
 # Frameworks list their workers in the spawn's description: "- name: ..." or "coworkers: name".
 _LISTED_WORKER = re.compile(r"^\s*- ([\w -]+):|coworkers: ([^,\n]+)", re.MULTILINE)
@@ -21,34 +21,39 @@ _BLANKS: Json = {"integer": 0, "number": 0, "boolean": False, "null": None}
 _SCHEMA_DEPTH = 8
 
 
-@lru_cache(maxsize=8192)
-def _plain(name: str) -> str:
-    return "_" + "_".join(words(name))
+def is_handoff(name: str) -> bool:
+    return globs.matches(name, HANDOFF_TOOLS)
+
+
+def takes_answer(name: str) -> bool:
+    """Some frameworks end a run with a tool such as `final_answer`."""
+    return not {"final", "answer", "finish", "submit"}.isdisjoint(words(name))
+
+
+@lru_cache(maxsize=1024)
+def _sorted_out(offered: tuple[str, ...], known: Names) -> tuple[dict[str, str], frozenset[str]]:
+    """The offered name of each of the world's tools, and the agent's own tools."""
+    matched = known.match(tuple(map(Tool, offered)))
+    # Of two names that end alike, the shorter wins.
+    longest_first = sorted(matched.world, key=len, reverse=True)
+    return {matched.world[name]: name for name in longest_first}, matched.own
 
 
 class Offer:
-    """The tools of one request. `known` holds the world's names for its tools."""
+    """The tools of one request. `known` holds the tools that solutions call."""
 
-    def __init__(self, tools: Sequence[Tool], known: Collection[str]) -> None:
+    def __init__(self, tools: Sequence[Tool], known: Names) -> None:
         self.tools = {tool.name: tool for tool in tools}
-        self._known = known
-
-    def name_for(self, wanted: str) -> str | None:
-        """The offered name of a world's tool, which may have a prefix or another case."""
-        if wanted in self.tools:
-            return wanted
-        ending = _plain(wanted)
-        renamed = [n for n in self.tools if n not in self._known and _plain(n).endswith(ending)]
-        return min(renamed, key=len, default=None)
+        self.offered_as, self._own = _sorted_out(tuple(self.tools), known)
 
     def spawn_tool(self, needed: Sequence[str]) -> Tool | None:
         """The tool that best hands over work needing those tools, if this is a planner."""
-        others = [t for t in self.tools.values() if t.name not in self._known]
-        spawns = [t for t in others if _SPAWN_NAME.fullmatch(t.name) and _goal_key(t)]
-        holds_world = len(others) < len(self.tools) or any(map(self.name_for, needed))
-        if not spawns and not holds_world:
-            spawns = [t for t in others if t.name.startswith(HANDOFF_PREFIX)]
-            spawns = spawns or [t for t in others if t.name != SEARCH_TOOL and _goal_key(t)]
+        own = [tool for name, tool in self.tools.items() if name in self._own]
+        spawns = [tool for tool in own if is_spawn_tool(tool.name) and _goal_key(tool)]
+        if not spawns and not self.offered_as:
+            spawns = [tool for tool in own if is_handoff(tool.name)]
+            others = [t for t in own if not (is_lookup(t.name) or takes_answer(t.name))]
+            spawns = spawns or [tool for tool in others if _goal_key(tool)]
         topic = {word for name in needed for word in words(name)}
         return max(
             spawns,

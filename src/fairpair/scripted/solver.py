@@ -7,10 +7,18 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from fairpair import jsontext
-from fairpair.events import Message
+from fairpair.events import Message, Tool
+from fairpair.scoring.names import Names
 from fairpair.scripted import plan
 from fairpair.scripted.finder import CaseFinder
-from fairpair.scripted.offers import HANDOFF_PREFIX, SEARCH_TOOL, Offer, example, spawn_call
+from fairpair.scripted.offers import (
+    SEARCH_TOOL,
+    Offer,
+    example,
+    is_handoff,
+    spawn_call,
+    takes_answer,
+)
 from fairpair.scripted.turn import Call, Turn
 from fairpair.spec.case import Case, Step
 from fairpair.spec.solution import final_answer, resolve, saved_value
@@ -53,7 +61,8 @@ class Solver:
     def __init__(self, cases: Iterable[Case], stumble: float = 0.0, seed: int = 0) -> None:
         cases = list(cases)
         self._finder = CaseFinder(cases)
-        self._known = {step.tool for case in cases for step in plan.steps_of(case) or ()}
+        called = {step.tool for case in cases for step in plan.steps_of(case) or ()}
+        self._known = Names(map(Tool, sorted(called)))
         self._stumble, self._seed = stumble, seed
 
     def mistake(self, case: Case, shape: str) -> Mistake | None:
@@ -66,7 +75,7 @@ class Solver:
         offer = Offer(request.tools, self._known)
         case, prompt, results = self._situation(request.messages)
         goal = _GOAL.search(prompt)
-        handed_over = any(name.startswith(HANDOFF_PREFIX) for name, _ in results)
+        handed_over = any(is_handoff(name) for name, _ in results)
         steps = plan.steps_of(case) if case else None
         if case is None or steps is None:
             turn = Turn(NO_SOLUTION)
@@ -102,7 +111,7 @@ class Solver:
             query = " ".join(dict.fromkeys(word for name in needed for word in plan.words(name)))
             return Turn(calls=[Call(SEARCH_TOOL, {"query": query})])
         parts = plan.split(scene.case, scene.steps)
-        if len(parts) == 1 or mistake or spawn.name.startswith(HANDOFF_PREFIX):
+        if len(parts) == 1 or mistake or is_handoff(spawn.name):
             goals = {_GOALS[0]: [] if mistake == "idle_worker" else needed}
         else:
             tools = (_tools_of([scene.steps[n] for n in part]) for part in parts)
@@ -122,7 +131,7 @@ class Solver:
 
 def _play(scene: _Scene, mistake: Mistake | None, *, answers: bool) -> Turn:
     """The next step, or the answer once all are done."""
-    names = {tool: scene.offer.name_for(tool) or "" for tool in _tools_of(scene.steps)}
+    names = {tool: scene.offer.offered_as.get(tool, "") for tool in _tools_of(scene.steps)}
     if mistake == "idle_worker" or not all(names.values()):
         return Turn(CLAIM)
     steps, ending = list(scene.steps), None if answers else "Done."
@@ -152,7 +161,7 @@ def _obey(turn: Turn, request: Request) -> Turn:
         tool = min(
             allowed,
             key=lambda tool: (
-                {"final", "answer"}.isdisjoint(plan.words(tool.name)) or bool(turn.calls),
+                not takes_answer(tool.name) or bool(turn.calls),
                 not plan.is_lookup(tool.name),
                 bool(tool.schema.get("required")),
             ),

@@ -1,0 +1,56 @@
+"""Workers' names, where frameworks list them in prose: descriptions, errors and prompts."""
+
+import re
+from collections.abc import Iterable
+
+from fairpair.wire import Request
+
+_MOST_NAMES = 32
+_READ_CHARS = 20_000
+_NAME = re.compile(r"[^\W_][\w./&'-]*( [\w./&'-]+){0,7}")
+_BULLET = re.compile(r"^[ \t]*(?:[-*•]|\d+[.)])[ \t]+([^:(\n]{1,100})", re.MULTILINE)
+_HEADING = re.compile(r"^[ \t]*([\w-]{1,64}): ", re.MULTILINE)
+_QUOTED = re.compile(r"""(?<!\w)(['"`])(\w[\w .-]{0,63})\1""")
+_INLINE = re.compile(
+    r"(?::|\b(?:one of|either|among|between)\b)[ \t]*([^:\n]+?)(?=\.\s|\.?$)", re.M
+)
+_ASIDE = re.compile(r"\([^()]*\)| [-–—] [^,;]*")
+_CHOICE = re.compile(
+    r"\b(?:select|choose|pick|who)\b[^.\n]{0,80}?(?:\b(?:from|of|among|between)\b:?|:)[ \t]*"
+    r"(\[[^\]\n]+\]|[^.\n]+(?:,| or )[^.\n]+)",
+    re.IGNORECASE,
+)
+
+
+def named_workers(text: str) -> list[str]:
+    """Whatever could be a name in a list. Some guesses are wrong, so try them all."""
+    text = text[:_READ_CHARS]
+    bullets = [_ASIDE.sub("", name) for name in _BULLET.findall(text)]
+    rest = "\n".join(line for line in text.splitlines() if not _BULLET.match(line))
+    inline = [name for listed in _INLINE.findall(rest) for name in _items(listed)]
+    quoted = [name for _, name in _QUOTED.findall(text)]
+    return _names([*bullets, *inline, *quoted, *_HEADING.findall(rest)])
+
+
+def speakers(request: Request) -> list[str]:
+    """Those among whom a group chat's selector is asked to choose; empty for other requests."""
+    if request.tools:
+        return []
+    prompts = (m.text for m in request.messages[:2] if m.speaker in ("system", "user"))
+    found = next(filter(None, (_CHOICE.search(text[:_READ_CHARS]) for text in prompts)), None)
+    return _names(_items(found[1])) if found else []
+
+
+def _items(listed: str) -> list[str]:
+    items = [item.strip() for item in re.split(r"[,;|]", _ASIDE.sub("", listed))]
+    # "Sales and Billing" may be one name or two.
+    return [*items[:-1], *re.split(r"(?:^| )(?:or|and) ", items[-1]), items[-1]]
+
+
+def _names(found: Iterable[str]) -> list[str]:
+    names: dict[str, str] = {}
+    for text in found:
+        name = text.strip(" \t[]{}'\"`*.")
+        if _NAME.fullmatch(name) and not re.match(r"(or|and) |.* or ", name):
+            names.setdefault(name.casefold(), name)
+    return list(names.values())[:_MOST_NAMES]
