@@ -45,6 +45,13 @@ def labelled(title: str, summary: Summary) -> str:
     return f"{title} (scripted)" if summary.scripted else title
 
 
+def passed(mode: ModeSummary) -> str:
+    """Episodes with no verdict must not read as failures."""
+    if not mode.successes and mode.unjudged and mode.unjudged == mode.episodes:
+        return f"an {figures.UNKNOWN} number of {mode.episodes:,}"
+    return f"{'at least ' if mode.unjudged else ''}{mode.successes:,} of {mode.episodes:,}"
+
+
 def headlines(summary: Summary) -> list[Headline]:
     if not summary.gate.open:
         failed = figures.listed(summary.gate.failed_checks)
@@ -52,13 +59,13 @@ def headlines(summary: Summary) -> list[Headline]:
         return [Headline("gate closed", "bad", sentence, failed and f"Closed by {failed}.")]
     if comparisons := shown_comparisons(summary):
         return [verdict(comparison) for comparison in comparisons]
+    if summary.stopped:
+        return [Headline("stopped", "warn", "The run is not complete, so nothing is compared.")]
     modes = shown_modes(summary) or summary.modes
     if len(modes) != 1:
         return [Headline("no comparison", "quiet", "This run has no pairs to compare.")]
     ((name, mode),) = modes.items()
-    sentence = (
-        f"{name} succeeded in {mode.successes:,} of {figures.count(mode.episodes, 'episode')}."
-    )
+    sentence = f"{name} passed {passed(mode)} episodes."
     return [Headline("one mode", "quiet", sentence, "Add a mode to get a comparison.")]
 
 

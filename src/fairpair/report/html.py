@@ -1,24 +1,62 @@
-"""`report.html`."""
+"""`report.html`: one offline page, from the verdict down to single events."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from types import ModuleType
+from typing import get_args
 
-from fairpair.events import Event
-from fairpair.report import gate_tables, headline, result_tables
+from fairpair.report import gate_tables, headline, lanes, result_tables
+from fairpair.report.explorer import EventsOf, explorer
 from fairpair.report.page import render_page
-from fairpair.scoring.results import EpisodeScore
+from fairpair.report.pairs import pairs_of
+from fairpair.scoring.results import EpisodeScore, Layer
 from fairpair.scoring.summary import Summary
 
 
-def render(
-    summary: Summary,
-    scores: Sequence[EpisodeScore],
-    events_of: Callable[[EpisodeScore], list[Event]],
-) -> str:
+@dataclass(frozen=True, slots=True)
+class ClassRow:
+    name: str
+    by_mode: Counter[str]
+    fix: str
+
+
+def render(summary: Summary, scores: Sequence[EpisodeScore], events_of: EventsOf) -> str:
+    """The page. `events_of` is called only for the episodes whose timelines it holds."""
+    pairs = pairs_of(summary, scores)
     return render_page(
         "report.html",
-        (),
+        styles=("page.css", "pairs.css"),
+        scripts=("elements.js", "listing.js", "timeline.js", "routes.js"),
         summary=summary,
-        headline=headline,
+        run_id=re.split(r"[/\\]", summary.run.rstrip("/\\"))[-1],
+        pairs=pairs,
+        explorer=explorer(summary, pairs, events_of),
+        layers=_classes_by_layer(scores),
+        charts=_charts() if headline.shown_modes(summary) else None,
         gate=gate_tables,
+        headline=headline,
+        lanes=lanes,
         results=result_tables,
     )
+
+
+def _charts() -> ModuleType:
+    # Altair takes over a second to import, and a closed gate draws nothing.
+    from fairpair.report import charts
+
+    return charts
+
+
+def _classes_by_layer(scores: Sequence[EpisodeScore]) -> dict[Layer, list[ClassRow]]:
+    modes: dict[tuple[Layer, str], Counter[str]] = defaultdict(Counter)
+    fixes: dict[str, Counter[str]] = defaultdict(Counter)
+    for score in scores:
+        for primary in score.failures[:1]:
+            modes[primary.layer, primary.name][score.mode] += 1
+            fixes[primary.name][primary.fix] += 1
+    layers: dict[Layer, list[ClassRow]] = {layer: [] for layer in get_args(Layer)}
+    for (layer, name), found in sorted(modes.items(), key=lambda row: (-row[1].total(), row[0])):
+        layers[layer].append(ClassRow(name, found, fixes[name].most_common(1)[0][0]))
+    return {layer: rows for layer, rows in layers.items() if rows}

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from fairpair.report import figures
 from fairpair.report.figures import number, percent
-from fairpair.report.headline import labelled, shown_comparisons, shown_modes
+from fairpair.report.headline import labelled, passed, shown_comparisons, shown_modes
 from fairpair.report.table import Cell, Table
 from fairpair.scoring.results import AXES
 from fairpair.scoring.summary import Comparison, ModeSummary, Share, Summary
@@ -94,11 +94,12 @@ def pair_tax(summary: Summary) -> Table:
 def success(summary: Summary) -> Table:
     by_mode = _ByMode("Success", summary)
     row, modes = by_mode.row, by_mode.modes
-    row("episodes passed", lambda m: figures.share(m.successes, m.episodes))
+    row("episodes passed", passed)
+    row("success rate", lambda m: percent(m.success_rate.value))
     row(_part("95% interval"), lambda m: figures.bounds(m.success_rate, percent))
     row(
         "passed the judge, conduct aside",
-        lambda m: figures.share(m.judge_successes, m.episodes),
+        lambda m: f"{m.judge_successes:,} of {m.episodes:,}",
         lambda m: m.judge_successes > m.successes,
     )
     by_mode.total("episodes with no verdict", "unjudged")
@@ -114,7 +115,7 @@ def success(summary: Summary) -> Table:
         rates = (percent(mode.pass_k.get(k)) for mode in modes.values())
         by_mode.table.add(f"all of {k} trials (pass^{k})", *rates)
     by_mode.table.notes += [
-        f"Control {name} passed {figures.share(mode.successes, mode.episodes)}."
+        f"Control {name} passed {passed(mode)}."
         for name, mode in summary.modes.items()
         if modes and name not in modes
     ]
@@ -182,6 +183,11 @@ def axes(summary: Summary, level: str | None = None) -> Table:
             first = _part("first call only")
             by_mode.row(
                 first, lambda m: _share(m.scores.first_call), lambda m: m.scores.first_call.of
+            )
+        if axis == "final_answer" and level is None:
+            grounded = _part("figures found in tool results")
+            by_mode.row(
+                grounded, lambda m: _share(m.scores.grounded), lambda m: m.scores.grounded.of
             )
     if level is None:
         by_mode.row(

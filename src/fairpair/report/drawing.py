@@ -1,0 +1,90 @@
+"""Altair charts as inline SVG in the page's own colours.
+
+Colours are CSS variables, so one drawing serves light and dark. No chart needs them: shape, dash
+or a label always says the same.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import altair as alt
+import vl_convert
+from markupsafe import Markup
+
+from fairpair.jsontext import Json
+from fairpair.report import escape
+
+INK, SOFT, LINE = "var(--ink)", "var(--soft)", "var(--line)"
+COLOURS = tuple(f"var(--series-{number})" for number in range(6))
+_SHAPES = ("circle", "diamond", "square", "triangle-up", "cross", "triangle-down")
+_DASHES = ([5, 3], [1, 0], [2, 2], [9, 3], [7, 2, 2, 2], [1, 4])
+_WIDTH = 420
+_LONGEST_LABEL = 28
+
+_CONFIG = {
+    "font": "sans-serif",
+    "view": {"stroke": None},
+    "axis": {
+        "domainColor": LINE,
+        "gridColor": LINE,
+        "tickColor": LINE,
+        "labelColor": SOFT,
+        "titleColor": SOFT,
+        "labelFontSize": 11,
+        "titleFontSize": 11,
+        "titleFontWeight": "normal",
+        "titlePadding": 8,
+        "labelOverlap": True,
+    },
+    "axisQuantitative": {"tickCount": 5},
+    "legend": {
+        "orient": "top",
+        "title": None,
+        "labelColor": INK,
+        "labelFontSize": 11,
+        "columns": 3,
+    },
+    "text": {"color": INK, "fontSize": 11},
+}
+
+
+def svg(chart: Any, height: int, width: int = _WIDTH) -> Markup:
+    # Altair's schema check costs more than the drawing, and rejects CSS variables as colours.
+    spec = chart.to_dict(validate=False) | {
+        "width": width,
+        "height": height,
+        "autosize": {"type": "fit-x", "contains": "padding"},
+        "padding": {"left": 6, "right": 12, "top": 6, "bottom": 4},
+        "background": None,
+        "config": _CONFIG,
+    }
+    return Markup(vl_convert.vegalite_to_svg(spec, allowed_base_urls=[]))
+
+
+def chart_of(rows: Sequence[Json]) -> Any:
+    return alt.Chart({"values": list(rows)})
+
+
+def labels(names: Sequence[str]) -> dict[str, str]:
+    """A short label for each name; whole names if cutting would make two alike."""
+    whole = [escape.one_line(name) for name in names]
+    cut = [n if len(n) <= _LONGEST_LABEL else f"{n[: _LONGEST_LABEL - 1]}…" for n in whole]
+    return dict(zip(names, cut if len(set(cut)) == len(cut) else whole, strict=True))
+
+
+def colour(modes: Sequence[str], shown: Sequence[str] | None = None, **more: Any) -> alt.Color:
+    return alt.Color("mode:N", scale=_scale(COLOURS, modes, shown), **more)
+
+
+def shape(modes: Sequence[str], **more: Any) -> alt.Shape:
+    return alt.Shape("mode:N", scale=_scale(_SHAPES, modes, None), **more)
+
+
+def dash(modes: Sequence[str], shown: Sequence[str] | None = None, **more: Any) -> alt.StrokeDash:
+    return alt.StrokeDash("mode:N", scale=_scale(_DASHES, modes, shown), **more)
+
+
+def _scale(styles: Sequence[Any], modes: Sequence[str], shown: Sequence[str] | None) -> alt.Scale:
+    """A mode keeps its style in every chart, whichever others are drawn."""
+    domain = list(shown or modes)
+    return alt.Scale(domain=domain, range=[styles[modes.index(m) % len(styles)] for m in domain])

@@ -1,0 +1,103 @@
+"""The data behind the page's list of pairs: every pair, and the timelines that fit."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from markupsafe import Markup
+
+from fairpair.errors import FairpairError
+from fairpair.events import Event
+from fairpair.limits import MIB
+from fairpair.report import escape, figures
+from fairpair.report.lanes import lanes_of
+from fairpair.report.pairs import OUTCOMES, Pair, by_variety, status
+from fairpair.scoring.results import EpisodeScore
+from fairpair.scoring.summary import Summary
+
+EventsOf = Callable[[EpisodeScore], list[Event]]
+
+MOST_TIMELINES = 300  # each is a read from the store
+TIMELINE_BYTES = 10 * MIB
+_MOST_UNREADABLE = 5  # then the store is taken to be down
+_LONGEST_REASON = 240
+
+
+@dataclass(frozen=True, slots=True)
+class Explorer:
+    """JSON for script elements. Each timeline has its own, so none is parsed until it is opened."""
+
+    listing: Markup
+    timelines: list[Markup]
+    episodes: int
+    unreadable: int
+
+
+def explorer(summary: Summary, pairs: Sequence[Pair], events_of: EventsOf) -> Explorer:
+    measured = summary.gate.open
+    timelines, unreadable = _timelines(pairs, events_of, measured)
+    places = {key: place for place, key in enumerate(timelines)}
+    texts: dict[str, int] = {}
+
+    def shared(text: str | None) -> int | None:
+        return None if text is None else texts.setdefault(escape.printable(text), len(texts))
+
+    def side(mode: str, score: EpisodeScore | None) -> list[object]:
+        if score is None:
+            return [shared(mode), shared(status(score))]
+        tax, failures = score.tax, score.failures
+        return [
+            shared(mode),
+            shared(status(score) if measured else None),
+            figures.tokens(tax.tokens, tax.tokens_at_least) if measured else None,
+            [shared(failure.name) for failure in failures],
+            shared(escape.clip(failures[0].reason, _LONGEST_REASON) if failures else None),
+            shared(score.log),
+            places.get(score.key),
+        ]
+
+    rows = [
+        [
+            shared(pair.case),
+            pair.trial,
+            shared(pair.level),
+            pair.outcome,
+            [shared(check) for check in pair.failed_checks],
+            [side(mode, score) for mode, score in pair.sides.items()],
+        ]
+        # Whatever the filter, its first rows then have timelines.
+        for pair in sorted(pairs, key=lambda p: any(s.key not in places for s in p.episodes))
+    ]
+    listing = {
+        "run": escape.printable(summary.run),
+        "outcomes": OUTCOMES if measured else {},
+        "texts": list(texts),
+        "pairs": rows,
+    }
+    return Explorer(
+        listing=Markup(escape.script_json(listing)),
+        timelines=[Markup(text) for text in timelines.values()],
+        episodes=len({score.key for pair in pairs for score in pair.episodes}),
+        unreadable=unreadable,
+    )
+
+
+def _timelines(
+    pairs: Sequence[Pair], events_of: EventsOf, measured: bool
+) -> tuple[dict[tuple[str, str, int], str], int]:
+    found: dict[tuple[str, str, int], str] = {}
+    unreadable: set[tuple[str, str, int]] = set()
+    size = 0
+    for pair in by_variety(pairs):
+        wanted = [s for s in pair.episodes if s.key not in found and s.key not in unreadable]
+        full = len(found) + len(wanted) > MOST_TIMELINES or size >= TIMELINE_BYTES
+        if full or len(unreadable) >= _MOST_UNREADABLE:
+            break
+        for score in wanted:
+            try:
+                events = events_of(score)
+            except (OSError, ValueError, FairpairError):
+                unreadable.add(score.key)  # The verdict does not need this log; the page says so.
+                continue
+            found[score.key] = escape.script_json(lanes_of(score, events, measured))
+            size += len(found[score.key].encode())
+    return found, len(unreadable)

@@ -1,0 +1,146 @@
+"""One episode's timeline as the page draws it: lanes, steps and findings, in a bounded size."""
+
+from collections.abc import Iterator, Sequence
+
+from fairpair.events import Event
+from fairpair.jsontext import Json
+from fairpair.report import escape, figures
+from fairpair.report.steps import Step, steps_of
+from fairpair.scoring.results import EpisodeScore
+from fairpair.scoring.roles import attribute
+from fairpair.scoring.team import Agent
+from fairpair.scoring.timeline import Timeline
+
+MOST_STEPS = 300
+LONGEST_TEXT = 2000
+_SHORTEST_TEXT = 200
+_TEXT_PER_EPISODE = 60_000
+_MOST_LANES = 12
+_MOST_PARTS = 12  # of one step
+_MOST_EVIDENCE = 12  # events of one finding
+_GIST = 110
+
+
+def lanes_of(score: EpisodeScore, events: Sequence[Event], measured: bool) -> Json:
+    """Unless `measured`, it holds nothing of success or spend."""
+    timeline = Timeline(events)
+    team = attribute(timeline)
+    every = steps_of(timeline, team, measured)
+    findings = list(_findings(score, measured))
+    evidence = {event for finding in findings for event in finding["events"]}
+    steps = _kept(every, evidence)
+    lanes, lane_of = _lanes(team.agents, every, measured)
+    length = _text_length(steps)
+    return {
+        "instruction": _text(timeline.case.instruction),
+        "facts": _facts(score, measured),
+        "findings": findings,
+        "lanes": lanes,
+        "leftOut": len(every) - len(steps),
+        "steps": [
+            _step(step, lane_of, LONGEST_TEXT if evidence.intersection(step.events) else length)
+            for step in steps
+        ],
+    }
+
+
+def _findings(score: EpisodeScore, measured: bool) -> Iterator[Json]:
+    def finding(title: str, text: str, fix: str = "", events: Sequence[int] = ()) -> Json:
+        shown = list(events[:_MOST_EVIDENCE])
+        return {"title": _text(title), "text": _text(text), "fix": _text(fix), "events": shown}
+
+    for rank, failure in enumerate(score.failures):
+        title = f"{'Also ' if rank else ''}{failure.name} ({failure.layer})"
+        yield finding(title, failure.reason, "" if rank else failure.fix, failure.events)
+    for name, check in score.checks.items():
+        if check.status == "fail":
+            yield finding(f"Check {name} failed", check.reason, check.fix, check.events)
+    if not measured:
+        return
+    if score.outcome.conduct:
+        yield finding("Conduct", "\n".join(score.outcome.conduct))
+    if score.outcome.judge_failures:
+        yield finding("The judge’s failed tests", "\n".join(score.outcome.judge_failures))
+    failed = {name: axis for name, axis in score.axes.findings.items() if axis.status == "fail"}
+    if failed:
+        lines = (f"{name.replace('_', ' ')}: {axis.reason}" for name, axis in failed.items())
+        yield finding("Failed axes", "\n".join(lines))
+
+
+def _facts(score: EpisodeScore, measured: bool) -> list[tuple[str, str]]:
+    if not measured:
+        return []
+    tax = score.tax
+    return [
+        ("tokens", figures.tokens(tax.tokens, tax.tokens_at_least)),
+        ("model calls", figures.number(tax.model_calls)),
+        ("domain calls", figures.number(tax.domain_calls)),
+        ("spawns", figures.number(tax.spawns)),
+        ("seconds", figures.number(tax.seconds)),
+    ]
+
+
+def _kept(steps: list[Step], evidence: set[int]) -> list[Step]:
+    """The evidence, then as much of the start and the end as fits."""
+
+    def rank(index: int) -> tuple[bool, int]:
+        return not evidence.intersection(steps[index].events), min(index, len(steps) - index)
+
+    return [steps[index] for index in sorted(sorted(range(len(steps)), key=rank)[:MOST_STEPS])]
+
+
+def _lanes(
+    agents: Sequence[Agent], steps: Sequence[Step], measured: bool
+) -> tuple[list[Json], dict[Agent | None, int]]:
+    """A lane for each agent; in a crowd, one for each role."""
+    crowded = len(agents) > _MOST_LANES
+    members: dict[tuple[str, str], list[Agent | None]] = {}
+    for agent in sorted(agents, key=lambda agent: agent.role != "root"):
+        members.setdefault((agent.role if crowded else agent.label, agent.role), []).append(agent)
+    if any(step.agent is None and step.kind != "harness" for step in steps):
+        members["no model", "unattributed"] = [None]
+    lane_of = {agent: index for index, group in enumerate(members.values()) for agent in group}
+    lanes = []
+    for (label, role), group in members.items():
+        prompts = [s.prompt for s in steps if s.kind == "model" and s.agent in group]
+        known = [prompt for prompt in prompts if prompt is not None]
+        peak = figures.number(max(known, default=None))
+        if known and len(known) < len(prompts):
+            peak = f"≥ {peak}"
+        note = f"peak {peak}" if measured and prompts else ""
+        lanes.append({"label": _line(label), "role": role, "note": note})
+    return lanes, lane_of
+
+
+def _text_length(steps: Sequence[Step]) -> int:
+    sizes = [len(text) for step in steps for _, text in step.body if text]
+    length = LONGEST_TEXT
+    while length > _SHORTEST_TEXT and sum(min(size, length) for size in sizes) > _TEXT_PER_EPISODE:
+        length = max(length // 2, _SHORTEST_TEXT)
+    return length
+
+
+def _step(step: Step, lane_of: dict[Agent | None, int], length: int) -> Json:
+    body = [(_line(label), _text(text, length)) for label, text in step.body if text]
+    if len(body) > _MOST_PARTS:
+        body[_MOST_PARTS:] = [("Left out", figures.count(len(body) - _MOST_PARTS, "more part"))]
+    fields = {
+        "kind": step.kind,
+        "lane": None if step.kind == "harness" else lane_of[step.agent],
+        "title": _line(step.title),
+        "gist": _line(step.gist),
+        "figure": step.figure,
+        "prompt": step.prompt,
+        "fault": step.fault or None,
+        "events": [event for event in step.events if event is not None],
+        "body": body,
+    }
+    return {key: value for key, value in fields.items() if value not in (None, "")}
+
+
+def _text(text: str, length: int = LONGEST_TEXT) -> str:
+    return escape.printable(escape.clip(text, length))
+
+
+def _line(text: str) -> str:
+    return escape.one_line(text[:_GIST]) + "…" * (len(text) > _GIST)

@@ -1,0 +1,116 @@
+"""The list of pairs, and the choice of those whose timelines go into the page."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, zip_longest
+
+from fairpair.scoring.results import EpisodeScore
+from fairpair.scoring.summary import Summary
+
+# What tells a reader most comes first.
+OUTCOMES = {
+    "baseline": "only the baseline passed",
+    "mode": "only the other mode passed",
+    "neither": "both failed",
+    "failed": "failed",
+    "unknown": "lost or unknown",
+    "both": "both passed",
+    "passed": "passed",
+}
+_RANKS = {outcome: rank for rank, outcome in enumerate(OUTCOMES)}
+_PAIRED = {
+    ("passed", "passed"): "both",
+    ("passed", "failed"): "baseline",
+    ("failed", "passed"): "mode",
+    ("failed", "failed"): "neither",
+}
+
+
+@dataclass(eq=False, slots=True)
+class Pair:
+    """The baseline's episode, then the mode's. A control or a lone mode has one side."""
+
+    case: str
+    mode: str
+    trial: int
+    sides: dict[str, EpisodeScore | None]  # None: it did not run
+    failed_checks: list[str]
+    outcome: str | None  # None behind a closed gate
+
+    @property
+    def episodes(self) -> list[EpisodeScore]:
+        return [score for score in self.sides.values() if score]
+
+    @property
+    def level(self) -> str | None:
+        return self.episodes[0].level
+
+
+def status(score: EpisodeScore | None) -> str:
+    if score is None:
+        return "not run"
+    if score.outcome.lost:
+        return "lost"
+    return {True: "passed", False: "failed", None: "unknown"}[score.outcome.success]
+
+
+def baseline_of(summary: Summary) -> str | None:
+    if summary.comparisons:
+        return summary.comparisons[0].baseline
+    return next((name for name, mode in summary.modes.items() if mode.shape != "script"), None)
+
+
+def pairs_of(summary: Summary, scores: Sequence[EpisodeScore]) -> list[Pair]:
+    """Every episode is in a pair. Unfair and split pairs come first."""
+    by_mode: dict[str, dict[tuple[str, int], EpisodeScore]] = {name: {} for name in summary.modes}
+    controls = {name for name, mode in summary.modes.items() if mode.shape == "script"}
+    for score in scores:
+        by_mode.setdefault(score.mode, {})[score.case, score.trial] = score
+        if score.shape == "script":
+            controls.add(score.mode)
+    compared = [name for name in by_mode if name not in controls]
+    baseline = baseline_of(summary) or next(iter(compared), "")
+    groups = [(baseline, name) for name in compared if name != baseline] or [tuple(compared)]
+
+    failed: dict[tuple[str, str, int], list[str]] = defaultdict(list)
+    for check in summary.gate.checks:
+        for named in check.pairs:
+            failed[named.case, named.mode, named.trial].append(check.name)
+
+    found = []
+    for modes in [*groups, *((name,) for name in sorted(controls))]:
+        for case, trial in {key for name in modes for key in by_mode[name]}:
+            sides = {name: by_mode[name].get((case, trial)) for name in modes}
+            outcome = _outcome(sides) if summary.gate.open else None
+            checks = failed.get((case, modes[-1], trial), [])
+            found.append(Pair(case, modes[-1], trial, sides, checks, outcome))
+    return sorted(found, key=lambda pair: (pair.mode in controls, *_interest(pair)))
+
+
+def _outcome(sides: dict[str, EpisodeScore | None]) -> str:
+    match [status(score) for score in sides.values()]:
+        case ["passed" | "failed" as alone]:
+            return alone
+        case [first, second]:
+            return _PAIRED.get((first, second), "unknown")
+    return "unknown"
+
+
+def _interest(pair: Pair) -> tuple[bool, int, str, int, str]:
+    rank = _RANKS[pair.outcome] if pair.outcome else 0
+    return not pair.failed_checks, rank, pair.case, pair.trial, pair.mode
+
+
+def by_variety(pairs: Sequence[Pair]) -> Iterator[Pair]:
+    """Every pair, dealt in turn from each class, failed check and outcome."""
+    piles: dict[Hashable, list[Pair]] = defaultdict(list)
+    for pair in sorted(pairs, key=lambda pair: pair.trial):  # other cases before other trials
+        for check in pair.failed_checks:
+            piles["check", check, pair.mode].append(pair)
+        for score in pair.episodes:
+            if score.failure_class:
+                piles["class", score.failure_class, score.mode].append(pair)
+        piles["outcome", pair.outcome, pair.mode].append(pair)
+    dealt = chain.from_iterable(zip_longest(*piles.values()))
+    return iter(dict.fromkeys(pair for pair in dealt if pair))

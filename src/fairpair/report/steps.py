@@ -1,0 +1,198 @@
+"""An episode's events as the steps that a reader follows, each in its agent's lane."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from fairpair import jsontext
+from fairpair.events import OtherRequest, ToolsListed
+from fairpair.report import figures
+from fairpair.scoring.team import Agent, Spawn, Team
+from fairpair.scoring.timeline import McpCall, ModelCall, Timeline
+
+_ENDINGS = {
+    "finished": "answered",
+    "budget": "stopped at its budget",
+    "crash": "crashed",
+    "limit": "passed a limit",
+    "world_error": "the world did not start",
+    "unknown": "ended",
+}
+
+
+@dataclass(slots=True, kw_only=True)
+class Step:
+    at: float  # its place among the events
+    kind: str  # model, domain, down, up or harness
+    title: str
+    events: tuple[int | None, ...] = ()
+    agent: Agent | None = None
+    gist: str = ""
+    figure: str = ""
+    prompt: int | None = None
+    fault: bool = False
+    body: list[tuple[str, str | None]] = field(default_factory=list)
+
+
+def steps_of(timeline: Timeline, team: Team, measured: bool) -> list[Step]:
+    """Unless `measured`, no step tells of tokens or of the judge's verdict."""
+    owners = {call: agent for agent in team.agents for call in agent.domain_calls}
+    owners |= {a.domain_call: agent for agent in team.agents for a in agent.asks if a.domain_call}
+    steps = [
+        *_harness(timeline),
+        *_judge(timeline, measured),
+        *(step for agent in team.agents for step in _model_calls(agent, measured)),
+        *(step for spawn in team.spawns for step in _handoff(spawn)),
+        *(_mcp(call, owners.get(call)) for call in timeline.domain_calls + timeline.refused_calls),
+    ]
+    return sorted(steps, key=lambda step: step.at)
+
+
+def _model_calls(agent: Agent, measured: bool) -> Iterator[Step]:
+    own_results: dict[ModelCall, list[tuple[str, str | None]]] = {}
+    for ask in agent.asks:
+        if not ask.domain_call and ask.call.name not in agent.spawn_tools:
+            own_results.setdefault(ask.model_call, []).append((f"{ask.call.name} gave", ask.result))
+    earlier = None
+    for call in agent.model_calls:
+        step = Step(
+            at=call.event,
+            kind="model",
+            title="model call",
+            events=(call.event, call.response_event),
+            agent=agent,
+            body=list(_news(call, earlier)),
+        )
+        response = call.response
+        if response and response.message:
+            asked = response.message.tool_calls
+            step.gist = response.message.text
+            if asked:
+                step.gist = "asks for " + figures.listed([tool.name for tool in asked], 4)
+            step.body.append(("Reply", response.message.text))
+            step.body += [(f"Asks for {tool.name}", _laid_out(tool.arguments)) for tool in asked]
+            step.body += own_results.get(call, [])
+        if not response or response.error or response.status != 200:
+            step.fault = True
+            step.gist = response.error or f"status {response.status}" if response else "no reply"
+            step.body.append(("Error", step.gist))
+        if measured and response and (usage := response.usage):
+            step.prompt, step.figure = usage.input, f"{usage.input:,} in, {usage.output:,} out"
+        elif measured:
+            step.figure = "tokens unknown"
+        yield step
+        earlier = call
+
+
+def _news(call: ModelCall, earlier: ModelCall | None) -> Iterator[tuple[str, str | None]]:
+    """What a request holds that no other step shows."""
+    request = call.request
+    seen = set(earlier.request.messages) if earlier else set()
+    for message in request.messages:
+        if message.speaker in ("system", "user") and message not in seen:
+            yield f"{message.speaker.capitalize()} message", message.text
+    if not earlier or request.tools != earlier.request.tools:
+        names = (
+            figures.UNKNOWN if request.tools is None else ", ".join(t.name for t in request.tools)
+        )
+        yield "Tools offered", names or "none"
+        yield "Denied tools taken out", ", ".join(request.removed_tools)
+
+
+def _handoff(spawn: Spawn) -> Iterator[Step]:
+    workers = figures.listed([worker.label for worker in spawn.workers], 3)
+    requested = None if spawn.requested is None else ", ".join(spawn.requested) or "none"
+    yield Step(
+        at=spawn.event + (0.1 if spawn.ask else -0.1),
+        kind="down",
+        title=f"handoff to {workers}" if workers else "handoff, no worker started",
+        events=(spawn.event,),
+        agent=spawn.parent,
+        gist=spawn.payload,
+        figure=_size(spawn.payload),
+        fault=not workers,
+        body=[("Sent down", _laid_out(spawn.payload)), ("Tools requested", requested)],
+    )
+    if spawn.result is not None:
+        calls = (call for worker in spawn.workers for call in worker.model_calls)
+        last = max((call.response_event or call.event for call in calls), default=spawn.event)
+        yield Step(
+            at=last + 0.2,
+            kind="up",
+            title=f"result from {workers}" if workers else "result of the handoff",
+            agent=spawn.parent,
+            gist=spawn.result,
+            figure=_size(spawn.result),
+            body=[("Came up", _laid_out(spawn.result))],
+        )
+
+
+def _mcp(call: McpCall, agent: Agent | None) -> Step:
+    response, refused = call.response, call.request.refused
+    arguments = jsontext.dumps(call.arguments)
+    fault = bool(refused) or not call.succeeded
+    trouble = f"refused, {refused}" if refused else "error" if response else "no result"
+    return Step(
+        at=call.event,
+        kind="domain",
+        title=call.tool,
+        events=(call.event, call.response_event),
+        agent=agent,
+        gist=arguments if call.arguments else "",
+        figure=trouble if fault else "",
+        fault=fault,
+        body=[
+            ("Arguments", _laid_out(arguments)),
+            ("Error" if fault else "Result", response and _laid_out(response.text)),
+        ],
+    )
+
+
+def _harness(timeline: Timeline) -> Iterator[Step]:
+    instruction, ended = timeline.case.instruction, timeline.ended
+    start = _aside(0, "instruction", instruction)
+    start.body = [("Instruction", instruction), ("Pack", ", ".join(timeline.pack))]
+    yield start
+    for index, event in enumerate(timeline.events):
+        if isinstance(event, ToolsListed):
+            start.events += (index,)
+        elif isinstance(event, OtherRequest):
+            yield _aside(index, "other request", f"{event.method} {event.path}: {event.status}")
+    end = _aside(timeline.ended_event, _ENDINGS[ended.reason], ended.detail or ended.answer)
+    end.at += 0.3
+    end.fault = ended.reason not in ("finished", "unknown")
+    end.body = [("Answer", ended.answer), ("Cause", ended.detail), ("Standard error", ended.log)]
+    yield end
+
+
+def _judge(timeline: Timeline, measured: bool) -> Iterator[Step]:
+    judged = timeline.judged
+    if judged is None or timeline.judged_event is None:
+        return
+    step = _aside(timeline.judged_event, "judge", judged.error or "verdict withheld")
+    if not (verdict := judged.verdict):
+        step.fault, step.gist = True, judged.error or "no verdict"
+    elif measured:
+        step.fault, step.gist = not verdict.success, "passed" if verdict.success else "failed"
+        if verdict.pass_percentage is not None:
+            step.figure = f"{figures.percent(verdict.pass_percentage / 100)} of tests"
+        step.body = [
+            ("Failed tests", "\n".join(verdict.failures)),
+            ("Collateral changes", "\n".join(verdict.collateral)),
+        ]
+    yield step
+
+
+def _aside(event: int, title: str, gist: str) -> Step:
+    body: list[tuple[str, str | None]] = [("Detail", gist)]
+    return Step(at=event, kind="harness", title=title, events=(event,), gist=gist, body=body)
+
+
+def _size(text: str) -> str:
+    return figures.count(len(text.encode("utf-8", "replace")), "byte")
+
+
+def _laid_out(text: str) -> str:
+    """Indent a short JSON object. Anything else is shown as it came."""
+    value = jsontext.try_loads(text) if 60 < len(text) < 1000 else None
+    return json.dumps(value, indent=1, ensure_ascii=False) if isinstance(value, dict) else text
