@@ -7,7 +7,11 @@ from collections.abc import Sequence
 from fairpair.errors import BadInput, FairpairError
 
 COMMANDS = {
+    "init": "fairpair.cli.init:init",
+    "probe": "fairpair.cli.probe:probe",
     "run": "fairpair.cli.run:run",
+    "mcp": "fairpair.cli.bridge:mcp",
+    "setup": "fairpair.cli.setup:setup",
 }
 
 

@@ -1,0 +1,36 @@
+"""`fairpair probe`: a cohort's wiring, checked for free."""
+
+from pathlib import Path
+
+
+def probe(cohort: Path, /, *, json: bool = False) -> int:
+    """Check that every mode's agents get their tools. It costs no tokens and changes nothing.
+
+    Parameters
+    ----------
+    cohort
+        The cohort's TOML file.
+    json
+        Print the failed checks and the missing tools as JSON, and the tables on standard error.
+    """
+    from fairpair.spec.load import load_cohort
+
+    loaded = load_cohort(cohort)
+
+    from json import dumps
+
+    from rich.console import Console
+
+    from fairpair.episode.stage import Stage
+    from fairpair.pipeline.stack import running_stack
+    from fairpair.probe import run_probe
+    from fairpair.report.terminal import print_probe
+
+    stage = Stage(loaded)
+    with running_stack(loaded), stage:
+        result = run_probe(stage, stage.cases)
+    print_probe(result, Console(stderr=json))
+    if json:
+        found = {"failed_checks": result.failed_checks, "missing_tools": result.missing_tools}
+        print(dumps(found | {"free_passes": []}))
+    return 3 if result.failed_checks else 0
