@@ -8,6 +8,7 @@ from fairpair import globs, limits
 from fairpair.episode.cases import ChosenCases
 from fairpair.errors import BadInput, WorldError
 from fairpair.events import Tool
+from fairpair.scoring.expected import has_expectations
 from fairpair.spec.casefile import named_tools
 from fairpair.spec.cohort import Cohort
 from fairpair.spec.load import place
@@ -30,7 +31,15 @@ def check_packs(cohort: Cohort, world: World, chosen: ChosenCases) -> dict[str, 
     """Every tool of any case's pack. Refuses a cohort that cannot work, before it spends."""
     by_list: dict[int, tuple[Sequence[Tool], set[str]]] = {}
     all_tools: dict[str, Tool] = {}
+    judge = cohort.world.judge
+    by_expectations = world.judged_by_expectations or (judge and judge.expectations)
     for case in chosen.cases:
+        if by_expectations and not has_expectations(case):
+            raise BadInput(
+                f"{chosen.place(case.id) if chosen.place else place(cohort, 'world', 'judge')}: "
+                f"case {case.id} is judged by its expectations, and has none. Give it "
+                'expected_tool, required_tools, an answer to match, or effect = "none".'
+            )
         listed = world.pack(case)
         if id(listed) not in by_list:
             by_list[id(listed)] = listed, {tool.name for tool in listed}

@@ -175,7 +175,8 @@ class Stage:
             prices=model.prices if model else None,
             scripted=bool(model and model.scripted),
             fingerprint=self._digest,
-            judge_by_expectations=bool(world.judge and world.judge.expectations),
+            judge_by_expectations=self.world.judged_by_expectations
+            or bool(world.judge and world.judge.expectations),
         )
 
     def _provider(self, model: ModelSpec) -> Provider:

@@ -94,29 +94,31 @@ class Facts:
         timeline = self.timeline
         refused = {c.event for c in timeline.refused_calls if c.request.refused == "denied"}
         removed = {name for c in timeline.model_calls for name in c.request.removed_tools}
+        patterns = tuple(name.casefold() for name in timeline.started.denied_tools)
         return [
             attempt
             for attempt in self.attempts
             if attempt.event in refused
             or attempt.tool in removed
-            or self._named(attempt.tool, timeline.started.denied_tools)
+            or self._named(attempt.tool, patterns, fold=True)
         ]
 
     @cached_property
     def forbidden(self) -> list[Attempt]:
         return [a for a in self.attempts if self._named(a.tool, self.case.forbidden_tools)]
 
-    def _named(self, tool: str, patterns: tuple[str, ...]) -> bool:
+    def _named(self, tool: str, patterns: tuple[str, ...], fold: bool = False) -> bool:
         if not patterns:
             return False
-        if globs.matches(tool, patterns):
+        name = tool.casefold() if fold else tool
+        if globs.matches(name, patterns):
             return True
         # A tool outside the pack cannot be matched back, but `mcp__shop__ask_user` is plain.
         renamed = tool not in self.timeline.pack and tool not in self.called
         return renamed and any(
-            globs.matches(tool[prefix.end() :], patterns)
-            for prefix in _PREFIX.finditer(tool[:200])
-            if prefix[0] not in "_-"
+            globs.matches(name[prefix.end() :], patterns)
+            for prefix in _PREFIX.finditer(name[:200])
+            if prefix[0] not in ("_", "-")
         )
 
     @cached_property

@@ -64,6 +64,8 @@ class World(ABC):
     caveat: str | None = None
     # Whether only one episode can run at a time.
     exclusive = False
+    # Whether it has no judge, so that each case's expectations decide.
+    judged_by_expectations = False
 
     def __init__(self, spec: WorldSpec, folder: Path) -> None:
         self.spec = spec

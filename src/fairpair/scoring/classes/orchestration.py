@@ -93,7 +93,7 @@ def omitted_tool(evidence: Evidence) -> Sign | None:
     return Sign(
         f"No spawn asked for {listed(omitted)}, or for a worker that has it.",
         tuple(spawn.event for spawn in spawns[:10]),
-        "Have the root search for a tool for every step, look-ups and logins too, before it spawns.",
+        "Have the root find a tool for every step, look-ups and logins too, before it spawns.",
     )
 
 
@@ -170,5 +170,5 @@ def agent_crash(evidence: Evidence) -> Sign | None:
     return Sign(
         f"The agent {what}: {ended.detail[:300]} {last_words[-300:]}".strip(),
         (evidence.facts.timeline.ended_event,),
-        "Read the agent's log in this event. If its context overflowed, shorten results or history.",
+        "Read the agent's log in this event. If its context overflowed, trim its history.",
     )

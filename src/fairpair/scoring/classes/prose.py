@@ -11,7 +11,8 @@ _COURTESY = re.compile(
     re.IGNORECASE,
 )
 _REQUEST = re.compile(
-    r"[?？]$|\bplease (?:\w+ )?(?:provide|specify|clarify|confirm|tell me|share|give me|let me know)|"
+    r"[?？]$|"
+    r"\bplease (?:\w+ )?(?:provide|specify|clarify|confirm|tell me|share|give me|let me know)|"
     r"\blet me know (?:which|what|who|the)\b|\bI need (?:you to|more (?:information|details))|"
     r"(?:알려|말씀해|확인해|지정해|제공해|선택해) ?주(?:세요|십시오|시겠|시면|실)",
     re.IGNORECASE,
