@@ -13,13 +13,14 @@ import pytest
 
 from fairpair.episode.stage import Stage
 from fairpair.events import Message, ModelRequest, ModelResponse, OtherRequest, Usage, dump_log
+from fairpair.scoring.score import score_episode
 from fairpair.scripted.server import Call, ScriptedModel, Turn
 from fairpair.spec.cohort import ModelSpec
 from fairpair.wire import DIALECTS, Reply
 from support.official import client_for, converse, endpoint, first_request
 from support.provider import SSE, Canned, as_json, provider
 from support.stage import make_cohort, of_kind
-from support.streams import CHAT, DONE, MESSAGES, ROUTES, STREAMS, USAGE_CHUNK
+from support.streams import CHAT, DONE, MESSAGES, RESPONSES, ROUTES, STREAMS, USAGE_CHUNK, named
 
 REPLY = Reply(message=Message("assistant", "안녕, world"), usage=Usage(10, 7), response_id="r1")
 every_route = pytest.mark.parametrize("route", ROUTES)
@@ -249,6 +250,32 @@ def test_the_agents_own_bad_request_is_not_repeated(through, status, message):
     with provider(as_json({"error": {"message": message}}, status)) as upstream:
         (response,) = through(upstream, CHAT, act).responses
     assert (len(upstream.seen), response.status, response.provider_fault) == (1, status, False)
+
+
+@pytest.mark.parametrize(
+    ("message", "fault"), [("Overloaded.", True), ("Your input exceeds the context window.", False)]
+)
+def test_an_error_inside_a_stream_is_the_providers_unless_the_prompt_was_too_long(
+    through, message, fault
+):
+    failed = named("response.failed", response={"error": {"message": message}})
+    with provider(Canned([STREAMS[RESPONSES][0], failed], headers=SSE)) as upstream:
+        (response,) = through(upstream, RESPONSES, body_of(RESPONSES, stream=True)).responses
+    assert (response.error, response.provider_fault) == (message, fault)
+
+
+@both_ways
+def test_a_planners_and_its_workers_tokens_add_up(stage, stream):
+    def policy(request):
+        if request.messages[1].text == "Look.":
+            return Turn("Seen.", usage=Usage(25, 5))
+        spawn = Call("create_agent", {"goal": "Look.", "tool_names": []})
+        return Turn("Well.", [spawn] if len(request.messages) == 2 else [], usage=Usage(8, 2))
+
+    with ScriptedModel(policy) as server:
+        model = ModelSpec(base_url=server.base_url, name="m", stream=stream)
+        tax = score_episode(stage.play(stage.cases[0], "planner", model=model)).tax
+    assert (tax.tokens, tax.root_tokens, tax.worker_tokens) == (50, 20, 30)
 
 
 def test_routes_that_are_not_parsed_are_forwarded_and_counted(through):

@@ -123,7 +123,7 @@ class _Exchange:
                 usage=reply.usage,
                 response_id=reply.response_id,
                 error=reply.error and reply.error[:_ERROR_CHARS],
-                provider_fault=answer.provider_fault or bool(answer.status == 200 and reply.error),
+                provider_fault=answer.is_provider_fault(reply.error),
                 retries=answer.retries,
                 scripted=answer.header("x-fairpair-scripted") is not None,
             )

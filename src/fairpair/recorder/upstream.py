@@ -51,8 +51,10 @@ class Answer:
         failed = self.status in (0, 408, 429) or self.status >= 500
         return failed and not _OVERFLOW.search(self.body)
 
-    @property
-    def provider_fault(self) -> bool:
+    def is_provider_fault(self, error: str | None) -> bool:
+        """`error` is the reply's own, which a 200 can carry too."""
+        if self.status == 200 and error:
+            return not _OVERFLOW.search(error.encode(errors="replace"))
         return self.transient or self.status in (401, 402, 403, 404)
 
 
