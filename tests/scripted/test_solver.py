@@ -2,13 +2,13 @@ import json
 import signal
 import subprocess
 import sys
-from collections import Counter
 
 import httpx
 import pytest
 
 from fairpair.episode.stage import Stage
 from fairpair.events import Ended, Judged, Message, Tool, ToolCall, ToolRequest
+from fairpair.scoring.score import score_episode
 from fairpair.scripted import plan
 from fairpair.scripted.finder import CaseFinder
 from fairpair.scripted.server import Call, ScriptedModel
@@ -199,18 +199,20 @@ def passed(events):
     return of_kind(events, Judged)[0].verdict.success
 
 
-def test_both_built_in_agents_pass_every_errand(stage):
-    spawns = Counter()
+def test_both_built_in_agents_pass_every_scenario_as_the_ledger_says(stage):
+    spawns = set()
     with ScriptedModel(Solver(stage.cases)) as server:
         model = ModelSpec(base_url=server.base_url, name="m")
-        for case in stage.cases:
+        for case in {case.scenario: case for case in stage.cases}.values():
             for mode in ("single", "planner"):
                 server.ledger.clear()
-                assert passed(stage.play(case, mode, model=model)), (case.id, mode)
-                labels = Counter(line.label for line in server.ledger)
-                assert labels["root"] == (3 if mode == "planner" else len(case.solution) + 1)
-            spawns[len(plan.split(case, case.solution))] += 1
-    assert spawns[1] and spawns[2]
+                events = stage.play(case, mode, model=model)
+                assert passed(events), (case.id, mode)
+                tax = score_episode(events).tax
+                assert tax.root_tokens == server.tokens("root")
+                assert tax.worker_tokens == server.tokens("worker")
+                spawns.add(tax.spawns)
+    assert spawns == {0, 1, 2}
 
 
 def test_workers_without_tools_claim_success_with_no_call():

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
 
 from fairpair.spec.case import Case
 
@@ -22,8 +23,10 @@ class CaseFinder:
                 self._cases[wording] = case
                 lengths[first[0]].add(len(wording))
         self._lengths = {word: sorted(found, reverse=True) for word, found in lengths.items()}
+        # Every request of a conversation repeats its prompt.
+        self.find = lru_cache(maxsize=256)(self._find)
 
-    def find(self, text: str) -> Case | None:
+    def _find(self, text: str) -> Case | None:
         """The case with the longest instruction in `text`, however that is spaced."""
         text = " ".join(text.split())
         if text in self._cases:

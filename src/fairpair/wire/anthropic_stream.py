@@ -75,7 +75,7 @@ def _filled(block: Json, streamed: str) -> Json:
 
 def write_events(message: Json) -> list[bytes]:
     usage = message.get("usage", {})
-    begun = {**message, "content": [], "stop_reason": None}
+    begun: Json = {**message, "content": [], "stop_reason": None}
     if usage:
         begun["usage"] = {**usage, "output_tokens": 1, "output_tokens_details": None}
     events: list[Json] = [{"type": "message_start", "message": begun}]

@@ -91,7 +91,7 @@ class ChatCompletions:
                 {"tool_calls": [{"index": index, "function": {"arguments": piece}}]}
                 for piece in sse.pieces(call.arguments)
             ]
-        choices = [{"index": 0, "delta": delta, "finish_reason": None} for delta in deltas]
+        choices: list[Json] = [{"index": 0, "delta": d, "finish_reason": None} for d in deltas]
         choices.append({"index": 0, "delta": {}, "finish_reason": _finish(message)})
         head = _head(reply, request, "chat.completion.chunk")
         chunks = [{**head, "choices": [choice]} for choice in choices]

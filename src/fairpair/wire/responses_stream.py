@@ -66,7 +66,7 @@ class ResponsesReader(sse.EventReader):
 
 
 def write_events(response: Json) -> list[bytes]:
-    begun = {**response, "status": "in_progress", "output": [], "usage": None}
+    begun: Json = {**response, "status": "in_progress", "output": [], "usage": None}
     events: list[tuple[str, Json]] = [("created", {"response": begun})]
     for index, item in enumerate(response["output"]):
         events += [(kind, {"output_index": index, **rest}) for kind, rest in _item_events(item)]
