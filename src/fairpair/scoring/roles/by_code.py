@@ -7,7 +7,12 @@ from operator import attrgetter
 from fairpair.scoring.roles import decisions, texts
 from fairpair.scoring.roles.by_tool import add_declared_worker
 from fairpair.scoring.roles.crew import Crew
-from fairpair.scoring.roles.hiring import owner_by_prompt, place_idle_workers, place_under_spawn
+from fairpair.scoring.roles.hiring import (
+    hire_if_plain,
+    owner_by_prompt,
+    place_idle_workers,
+    place_under_spawn,
+)
 from fairpair.scoring.roles.turns import Conversation, Turn
 from fairpair.scoring.team import Role
 
@@ -42,7 +47,8 @@ def place_by_code(crew: Crew, conversations: Sequence[Conversation]) -> None:
         if first.declared == "auxiliary":
             crew.add(conversation, first.declared)
         elif not first.declared and not crew.acts(conversation):
-            passive.append(conversation)
+            if not hire_if_plain(crew, conversation):
+                passive.append(conversation)
         elif place_under_spawn(crew, conversation):
             continue
         elif first.declared == "worker":

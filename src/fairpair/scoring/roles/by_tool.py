@@ -3,7 +3,12 @@
 from collections.abc import Sequence
 
 from fairpair.scoring.roles.crew import Crew
-from fairpair.scoring.roles.hiring import owner_by_prompt, place_idle_workers, place_under_spawn
+from fairpair.scoring.roles.hiring import (
+    hire_if_plain,
+    owner_by_prompt,
+    place_idle_workers,
+    place_under_spawn,
+)
 from fairpair.scoring.roles.turns import Conversation
 
 
@@ -15,7 +20,8 @@ def place_by_tool(crew: Crew, conversations: Sequence[Conversation]) -> None:
         if declared == "auxiliary":
             crew.add(conversation, declared)
         elif not declared and not crew.acts(conversation):
-            passive.append(conversation)
+            if not hire_if_plain(crew, conversation):
+                passive.append(conversation)
         elif place_under_spawn(crew, conversation):
             continue
         elif declared == "worker":

@@ -6,6 +6,7 @@ what is new in it.
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
+from itertools import islice
 
 from fairpair import globs
 from fairpair.events import Message, Started
@@ -63,14 +64,17 @@ class _Index:
         for at in range(len(messages) - 1, -1, -1):
             message = messages[at]
             if message.speaker == "assistant":
+                for other in self._recent(_prompt_key(messages, at)):
+                    if _gave(other, message) and other.alike(turn) and _extends(turn, other):
+                        return other, at
                 found = [o for key in _reply_keys(message) for o in self._replied(key, turn)]
-                if best := _best(turn, found, message):
+                if best := _best(turn, found, at):
                     return best, len(best.messages) if _extends(turn, best) else at
             elif message.speaker != "system" and at + 1 < len(messages):
                 found = [
                     o for o in self._recent(_prompt_key(messages, at + 1)) if _extends(turn, o)
                 ]
-                if best := _best(turn, found, None):
+                if best := _best(turn, found, at + 1):
                     return best, at + 1
         # A history trimmed so far that only results are left.
         for message in messages[-_RECENT:]:
@@ -80,7 +84,7 @@ class _Index:
         return None, 0
 
     def _recent(self, key: Hashable) -> Iterator[Turn]:
-        return reversed(self._turns.get(key, [])[-_RECENT:])
+        return islice(reversed(self._turns.get(key, ())), _RECENT)
 
     def _replied(self, key: Hashable, turn: Turn) -> list[Turn]:
         found = [other for other in self._recent(key) if other.event < turn.event]
@@ -106,6 +110,10 @@ def _extends(turn: Turn, other: Turn) -> bool:
     )
 
 
+def _gave(other: Turn, reply: Message) -> bool:
+    return other.followed_at is None and other.reply == reply
+
+
 def _repeats(turn: Turn, other: Turn) -> bool:
     """Whether this is the retry of a request that failed."""
     return (
@@ -123,7 +131,7 @@ def _answered(turn: Turn, other: Turn) -> tuple[bool, bool]:
     return other.followed_at is None, other.alike(turn)
 
 
-def _best(turn: Turn, found: list[Turn], reply: Message | None) -> Turn | None:
+def _best(turn: Turn, found: list[Turn], at: int) -> Turn | None:
     """Providers reuse ids and workers give equal replies, so the rest of the history decides."""
     if len(found) < 2:
         return found[0] if found else None
@@ -132,9 +140,12 @@ def _best(turn: Turn, found: list[Turn], reply: Message | None) -> Turn | None:
 
     def likeness(other: Turn) -> tuple[bool, ...]:
         return (
-            _extends(turn, other) and len(turn.messages) - len(other.messages) > 0,
-            reply is not None and _same_calls(reply, other),
-            other.tool_names == turn.tool_names and other.system == turn.system,
+            _same_calls(turn.messages[at], other),
+            len(other.messages) == at and _extends(turn, other),
+            at > 1 and other.messages[-1:] == turn.messages[at - 1 : at] and _goal(other) == goal,
+            other.followed_at is None and other.alike(turn),
+            _extends(turn, other),
+            other.alike(turn),
             _goal(other) == goal,
             other.followed_at is None,
         )
@@ -199,7 +210,7 @@ def _goes_on(turn: Turn, previous: Turn, started: Started) -> bool:
         return False
     if started.delegation == "handoff" and (spawns or (own and not started.spawn_tools)):
         return False
-    reads_results = any(ask.result is not None for ask in previous.asks)
+    reads_results = any(ask.result_event == turn.event for ask in previous.asks)
     if same_system:
         return bool(turn.system) or reads_results
     if previous.system and turn.system.startswith(previous.system) and same_tools:

@@ -6,13 +6,13 @@ from operator import attrgetter
 
 from fairpair import globs, limits
 from fairpair.scoring.names import HANDOFF_TOOLS, Names
+from fairpair.scoring.roles.periods import Periods
 from fairpair.scoring.roles.spawn_tools import Order
 from fairpair.scoring.roles.turns import Conversation, Turn
 from fairpair.scoring.team import Agent, Role, Spawn, Team
 from fairpair.scoring.timeline import Timeline
 
 _EVENT = attrgetter("event")
-_NEVER = 1 << 62
 
 
 @dataclass(eq=False)
@@ -39,7 +39,9 @@ class Crew:
         self.jobs_of: dict[Agent, list[Job]] = {}
         self.starts: list[Spawn] = []  # from code
         self.from_code: list[Agent] = []
+        self.handed_to: dict[Agent, None] = {}
         self.root: Agent | None = None
+        self._open: Periods[Job] = Periods(len(timeline.events))
 
     def acts(self, conversation: Conversation) -> bool:
         """Whether it can reach the world or start workers."""
@@ -53,12 +55,11 @@ class Crew:
         turns = self.turns.setdefault(agent, [])
         turns += conversation.turns
         turns.sort(key=_EVENT)
-        self.jobs += (
-            self._job(Order(turn, ask), agent)
-            for turn in conversation.turns
-            for ask in turn.asks
-            if ask.tool is None and ask.call.name in self.spawn_tools
-        )
+        for turn in conversation.turns:
+            for ask in turn.asks:
+                if ask.tool is None and ask.call.name in self.spawn_tools:
+                    self.jobs.append(job := self._job(Order(turn, ask), agent))
+                    self._open.add(job, job.spawn.event, self.end_of(job))
         return agent
 
     def add(self, conversation: Conversation, role: Role) -> Agent:
@@ -83,6 +84,8 @@ class Crew:
     def assign(self, job: Job, agent: Agent, turn: Turn) -> None:
         job.spawn.workers.append(agent)
         job.began = job.began or turn
+        if job.handoff:
+            self.handed_to[agent] = None
         self.jobs_of.setdefault(agent, []).append(job)
 
     def end_of(self, job: Job) -> int:
@@ -90,13 +93,13 @@ class Crew:
             return job.order.ask.result_event
         turns = self.turns[job.parent]
         at = bisect_right(turns, job.spawn.event, key=_EVENT)
-        return turns[at].event if at < len(turns) else _NEVER
+        return turns[at].event if at < len(turns) else len(self.timeline.events)
 
     def is_open(self, job: Job, event: int) -> bool:
         return job.spawn.event < event <= self.end_of(job)
 
     def open_jobs(self, event: int) -> list[Job]:
-        return [job for job in self.jobs if self.is_open(job, event)]
+        return [job for job in self._open.near(event) if self.is_open(job, event)]
 
     def last_turn(self, agent: Agent, before: int) -> Turn | None:
         turns = self.turns[agent]

@@ -27,7 +27,7 @@ def link_domain_calls(timeline: Timeline, turns: Sequence[Turn]) -> None:
                     waiting[name].append((turn, ask))
         name = call.request.name
         waiting[name] = [pair for pair in waiting[name] if _still_waits(*pair, call)]
-        live = [turn for turn in live if (turn.followed_at or call.event) >= call.event]
+        live = [turn for turn in live if turn is live[-1] or (turn.followed_at or 0) > call.event]
         if found := _asker(waiting[name], call):
             turn, ask = found
             ask.tool = name

@@ -8,6 +8,8 @@ from fairpair.scoring.roles.spawn_tools import EXACT
 from fairpair.scoring.roles.turns import Conversation
 from fairpair.scoring.team import Agent
 
+_AT_ONCE = 32  # workers from code that may still be at work
+
 
 def place_under_spawn(crew: Crew, conversation: Conversation) -> bool:
     """For a conversation that acts. False if no spawn, and no agent so far, explains it."""
@@ -32,6 +34,16 @@ def place_under_spawn(crew: Crew, conversation: Conversation) -> bool:
     else:
         return False
     return True
+
+
+def hire_if_plain(crew: Crew, conversation: Conversation) -> bool:
+    """For a conversation without tools that got a spawn's very goal and gave its result."""
+    for job in [] if conversation.chore else crew.open_jobs(conversation.start):
+        given = job.vacant and not job.handoff and job.order.fit(conversation.first) == EXACT
+        if given and conversation.answers(job.order.ask.result):
+            crew.hire(conversation, job)
+            return True
+    return False
 
 
 def place_idle_workers(crew: Crew, conversations: Sequence[Conversation]) -> list[Conversation]:
@@ -100,8 +112,8 @@ def _hand_over(crew: Crew, conversation: Conversation, job: Job) -> bool:
         return False
     else:
         # A fresh goal, where the history is not passed on, starts a worker of its own.
-        crew.hire(conversation, job, None if job.order.fit(first) == EXACT else known)
-    job.handoff = job.order.fit(first) != EXACT
+        job.handoff = job.order.fit(first) != EXACT
+        crew.hire(conversation, job, known if job.handoff else None)
     return True
 
 
@@ -109,9 +121,9 @@ def _resumed(crew: Crew, conversation: Conversation, jobs: list[Job]) -> Agent |
     """The agent whose history was summarised or cut, or who repeated a slow request."""
     first = conversation.first
     busy = [agent for job in jobs for agent in job.spawn.workers]
-    handed = [agent for agent, held in crew.jobs_of.items() if held[-1].handoff]
+    others = [*crew.handed_to, *crew.from_code[-_AT_ONCE:], *filter(None, [crew.root])]
     ranked = []
-    for agent in dict.fromkeys([*busy, *handed, *crew.from_code, *filter(None, [crew.root])]):
+    for agent in dict.fromkeys(busy + others):
         last = crew.last_turn(agent, first.event)
         if last is None or (last.declared, last.name) != (first.declared, first.name):
             continue

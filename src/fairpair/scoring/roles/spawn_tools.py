@@ -8,6 +8,7 @@ from functools import cached_property
 from fairpair.events import Started
 from fairpair.scoring.names import is_spawn_tool
 from fairpair.scoring.roles import texts
+from fairpair.scoring.roles.periods import Periods
 from fairpair.scoring.roles.turns import Conversation, Turn
 from fairpair.scoring.team import Ask
 
@@ -70,14 +71,17 @@ def find_spawn_tools(conversations: Sequence[Conversation], started: Started) ->
     if all(order.ask.call.name in known for order in orders):
         return known
     found = set(known)
+    periods: Periods[Order] = Periods(max(turn.event for turn in turns))
+    for order in orders:
+        periods.add(order, order.turn.replied, order.ask.result_event or order.turn.followed_at)
     for child in conversations:
-        running = [order for order in orders if _runs_at(order, child.start)]
+        running = [order for order in periods.near(child.start) if _runs_at(order, child.start)]
         if any(order.ask.call.name in known and _explains(order, child) for order in running):
             continue
         shown = [(_evidence(order, child, started, bool(known)), order) for order in running]
-        strength, order = max(shown, key=lambda pair: pair[0], default=(0, None))
-        if strength and order:
-            found.add(order.ask.call.name)
+        strength, best = max(shown, key=lambda pair: pair[0], default=(0, None))
+        if strength and best:
+            found.add(best.ask.call.name)
     return found
 
 

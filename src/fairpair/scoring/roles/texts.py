@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
 from fairpair import jsontext
 from fairpair.events import Message
 
 _NUMBER = re.compile(r"\d+")
+_DISTINCT = 16  # a shorter reply, such as "ok", is found in any text
 _FENCE = re.compile(r"^```\w*\s*|```$")
 
 
@@ -42,12 +44,21 @@ def said(message: Message) -> str:
 def carries(text: str | None, reply: str) -> bool:
     """Whether the text passes on the reply, perhaps cut short or wrapped in JSON."""
     start = reply.rpartition("Final Answer:")[2].strip()[:120]
-    return bool(text and start and (start in text or start in unescaped(text)))
+    if not (text and start):
+        return False
+    if len(start) >= _DISTINCT:
+        return start in text or start in unescaped(text)
+    return any(line.strip().endswith(start) for line in unescaped(text).splitlines())
 
 
 def same_prompt(one: str, other: str) -> bool:
     """Whether two system prompts are the same but for a clock or a counter."""
-    return one == other or _NUMBER.sub("", one) == _NUMBER.sub("", other)
+    return one == other or _without_numbers(one) == _without_numbers(other)
+
+
+@lru_cache(maxsize=64)
+def _without_numbers(text: str) -> str:
+    return _NUMBER.sub("", text)
 
 
 def text_of(messages: Iterable[Message], *speakers: str) -> str:
