@@ -7,12 +7,16 @@ if TYPE_CHECKING:
     from fairpair.api import Run, load, run
     from fairpair.errors import BadInput, FairpairError
     from fairpair.events import Tool, Verdict
+    from fairpair.scoring.classes.custom import FailedEpisode
+    from fairpair.scoring.results import Failure
     from fairpair.spec.case import Case
     from fairpair.worlds import Session, ToolResult, World
 
 __all__ = [
     "BadInput",
     "Case",
+    "FailedEpisode",
+    "Failure",
     "FairpairError",
     "Run",
     "Session",
@@ -29,6 +33,8 @@ _HOMES = {
     "api": ("Run", "load", "run"),
     "errors": ("BadInput", "FairpairError"),
     "events": ("Tool", "Verdict"),
+    "scoring.classes.custom": ("FailedEpisode",),
+    "scoring.results": ("Failure",),
     "spec.case": ("Case",),
     "worlds": ("Session", "ToolResult", "World"),
 }

@@ -19,3 +19,17 @@ class WorldError(FairpairError):
 
 class Interrupted(FairpairError):
     """The run was told to stop."""
+
+
+class StoreError(FairpairError):
+    """The store cannot be read or written."""
+
+
+class GateClosed(FairpairError):
+    """The run was published, with no comparison."""
+
+    exit_code = 3
+
+
+class Unfinished(FairpairError):
+    """The run was published as far as its cap on spend allowed."""

@@ -1,7 +1,9 @@
-"""Where fairpair keeps what it can build again."""
+"""Where fairpair keeps its demo, and what it can build again."""
 
 import os
 from pathlib import Path
+
+DEMO_COHORT = Path(__file__).with_name("demo") / "cohort.toml"
 
 
 def cache_folder() -> Path:

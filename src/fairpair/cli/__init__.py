@@ -10,7 +10,11 @@ COMMANDS = {
     "init": "fairpair.cli.init:init",
     "probe": "fairpair.cli.probe:probe",
     "run": "fairpair.cli.run:run",
+    "resume": "fairpair.cli.run:resume",
+    "report": "fairpair.cli.report:report",
+    "export": "fairpair.cli.report:export",
     "mcp": "fairpair.cli.bridge:mcp",
+    "check": "fairpair.cli.check:check",
     "setup": "fairpair.cli.setup:setup",
 }
 

@@ -1,1 +1,23 @@
-"""Run folders, on disk or in S3."""
+"""Run folders, on disk or in S3. The store is the record of a run."""
+
+import re
+from pathlib import Path
+
+from fairpair.errors import BadInput
+from fairpair.store.folder import Folder
+from fairpair.store.local import LocalFolder
+
+__all__ = ["DEFAULT_STORE", "Folder", "open_folder"]
+
+DEFAULT_STORE = "runs"
+
+
+def open_folder(location: str | Path) -> Folder:
+    text = str(location)
+    if re.match(r"s3://[^/\s]+", text, re.IGNORECASE):
+        from fairpair.store.s3 import S3Folder
+
+        return S3Folder("s3" + text[2:])
+    if re.match(r"(?!file:)\w{2,}:/", text):
+        raise BadInput(f"{text}: a store is a folder, or s3://BUCKET/PREFIX.")
+    return LocalFolder(Path(text.removeprefix("file://")).expanduser().resolve())

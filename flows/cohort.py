@@ -1,0 +1,38 @@
+"""The story of a run."""
+
+from fairpair.tasks import steps, view
+from fairpair.tasks.fan_out import fan_out
+from prefect import flow
+
+from fairpair.pipeline.execution import Execution
+from fairpair.scoring.summary import Summary
+
+
+def run_steps(execution: Execution) -> Summary:
+    """Inside any flow. A closed gate or a spent cap fails it, after all is published."""
+    with view.watched(execution):
+        with execution.underway():
+            steps.rebuild(execution)
+            steps.probe(execution)
+            with fan_out(execution) as play:
+                play(execution.canary)
+                steps.canary(execution)
+                play(execution.rest)
+            execution.tear_down()
+            gated = steps.gate(execution)
+            summary = steps.publish(execution, gated)
+        view.show(execution, summary)
+        steps.export(execution, gated)
+    execution.raise_unless_whole(summary)
+    return summary
+
+
+@flow(
+    name="fairpair-run",
+    flow_run_name="{execution.name}",
+    validate_parameters=False,
+    persist_result=False,
+)
+def run_execution(execution: Execution) -> Summary:
+    """A run from the command line or from Python."""
+    return run_steps(execution)

@@ -1,0 +1,90 @@
+"""Starting the flow from a program: on the configured Prefect server, or on a temporary one."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from fairpair.flows.temporary_server import TemporaryServer
+
+from fairpair.errors import FairpairError
+from fairpair.pipeline.execution import Execution
+from fairpair.scoring.summary import Summary
+from fairpair.telemetry import NO_TELEMETRY
+
+log = logging.getLogger(__name__)
+
+
+def launch(execution: Execution) -> Summary:
+    for name, value in NO_TELEMETRY.items():
+        os.environ.setdefault(name, value)
+    with _server():
+        from fairpair.flows.cohort import run_execution
+
+        with _quiet_console():
+            return run_execution(execution)
+
+
+@contextmanager
+def _server() -> Iterator[None]:
+    from prefect.settings import get_current_settings
+
+    if url := get_current_settings().api.url:
+        _check_reachable(url)
+        yield
+        return
+    log.info("No Prefect server is configured; starting a temporary one.")
+    with TemporaryServer() as server:
+        # These take as long as the server does, so they load while it starts.
+        import fairpair.flows.cohort  # noqa: F401
+        import great_expectations  # noqa: F401
+        from prefect.settings import PREFECT_API_URL, temporary_settings
+
+        with temporary_settings({PREFECT_API_URL: server.wait()}):
+            try:
+                yield
+            finally:
+                _drain()
+
+
+def _check_reachable(url: str) -> None:
+    from prefect.client.orchestration import get_client
+
+    with get_client(sync_client=True) as client:
+        if error := client.api_healthcheck():
+            raise FairpairError(
+                f"The Prefect server at {url} does not answer: {error}. Start it, or unset "
+                "PREFECT_API_URL to run on a temporary one."
+            )
+
+
+def _drain() -> None:
+    """Prefect sends logs and events from threads that would otherwise outlive the server."""
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+
+    for worker in (APILogWorker, EventsWorker):
+        worker.drain_all(timeout=10)
+
+
+@contextmanager
+def _quiet_console() -> Iterator[None]:
+    """Prefect's line for each task belongs in its UI; our callers report errors themselves."""
+    from prefect.logging.configuration import ensure_logging_setup
+    from prefect.logging.handlers import PrefectConsoleHandler
+
+    ensure_logging_setup()
+    names = ("", "prefect", "prefect.flow_runs", "prefect.task_runs")
+    handlers = {h for name in names for h in logging.getLogger(name).handlers}
+    consoles = [handler for handler in handlers if isinstance(handler, PrefectConsoleHandler)]
+
+    def not_prefects(record: logging.LogRecord) -> bool:
+        return not record.name.startswith("prefect")
+
+    for console in consoles:
+        console.addFilter(not_prefects)
+    try:
+        yield
+    finally:
+        for console in consoles:
+            console.removeFilter(not_prefects)

@@ -1,0 +1,43 @@
+"""`fairpair.run` and `fairpair.load`."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fairpair.errors import GateClosed, Unfinished
+from fairpair.scoring.tables import from_csv
+from fairpair.store import DEFAULT_STORE
+from fairpair.store.run_folder import EPISODES, PAIRS, RunFolder
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A stored run: `summary.json`, `episodes.csv` and `pairs.csv`."""
+
+    url: str
+    summary: dict[str, Any]
+    episodes: "pd.DataFrame"
+    pairs: "pd.DataFrame"
+
+
+def run(cohort: str | Path, store: str | Path = DEFAULT_STORE) -> Run:
+    """Run a cohort file. A closed gate is a result too: see `summary["gate"]["open"]`."""
+    from fairpair.flows.launch import launch
+    from fairpair.pipeline.execution import Execution
+
+    execution = Execution.start(cohort, store)
+    with suppress(GateClosed, Unfinished):
+        launch(execution)
+    return load(execution.run.url)
+
+
+def load(run: str | Path) -> Run:
+    """Open a complete run by its folder's path or S3 URL."""
+    folder = RunFolder.existing(run)
+    summary = folder.finished_summary().model_dump(mode="json")
+    episodes, pairs = (from_csv(folder.required(name)) for name in (EPISODES, PAIRS))
+    return Run(folder.url, summary, episodes, pairs)

@@ -1,0 +1,86 @@
+"""Progress on standard error, and results on standard output."""
+
+import logging
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+if TYPE_CHECKING:
+    from fairpair.scoring.summary import Summary
+
+_LINE_SECONDS = 5.0
+
+
+class _Notes(logging.Handler):
+    def __init__(self, console: Console) -> None:
+        super().__init__()
+        self._console = console
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from fairpair.report.escape import printable
+
+        self._console.print(
+            printable(record.getMessage()), markup=False, highlight=False, soft_wrap=True
+        )
+
+
+@contextmanager
+def notes() -> Iterator[Console]:
+    """Show our log lines, keep users' own prints off standard output, and stop on SIGTERM."""
+    console = Console(file=sys.stderr, emoji=False)
+    ours, handler = logging.getLogger("fairpair"), _Notes(console)
+    ours.setLevel(logging.INFO)
+    ours.addHandler(handler)
+    ours.propagate = False
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield console
+    finally:
+        signal.signal(signal.SIGTERM, before)
+        ours.propagate = True
+        ours.removeHandler(handler)
+
+
+@contextmanager
+def progress_bar(console: Console, name: str, total: int) -> Iterator[Callable[[int, int], None]]:
+    """In a terminal a bar; in a log, a line now and then."""
+    if console.is_terminal:
+        columns = TextColumn(name), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+        with Progress(*columns, console=console, refresh_per_second=4) as progress:
+            bar = progress.add_task(name, total=total)
+            yield lambda done, _: progress.update(bar, completed=done)
+        return
+    due = 0.0
+
+    def line(done: int, total: int) -> None:
+        nonlocal due
+        if time.monotonic() >= due or done == total:
+            due = time.monotonic() + _LINE_SECONDS
+            console.print(f"{name}: {done} of {total} episodes", markup=False, highlight=False)
+
+    line(0, total)
+    yield line
+
+
+def show_summary(summary: "Summary", as_json: bool) -> int:
+    """Print a run's result, and give its exit code."""
+    import json
+
+    from fairpair.errors import GateClosed, Unfinished
+    from fairpair.report.terminal import print_summary
+
+    if as_json:
+        print(json.dumps(summary.model_dump(mode="json"), indent=2))
+    else:
+        print_summary(summary, Console())
+        print(f"\nReport: {summary.run}/report.html")
+    if not summary.gate.open:
+        return GateClosed.exit_code
+    return Unfinished.exit_code if summary.stopped else 0

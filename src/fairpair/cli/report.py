@@ -1,0 +1,65 @@
+"""`fairpair report` and `fairpair export`: a stored run, shown or sent again."""
+
+
+def report(run: str, /, *, rescore: bool = False, json: bool = False) -> int:
+    """Show a stored run's result.
+
+    Parameters
+    ----------
+    run
+        The run folder's path or S3 URL.
+    rescore
+        Score the stored events again, with no model call, and keep the earlier result.
+    json
+        Print summary.json and nothing else.
+    """
+    from fairpair.cli.console import notes, show_summary
+    from fairpair.store.run_folder import RunFolder
+
+    with notes():
+        folder = RunFolder.existing(run)
+        if rescore:
+            from fairpair.pipeline import publish
+
+            publish.rescore(folder)
+    return show_summary(folder.finished_summary(), json)
+
+
+def export(run: str, /, *, langfuse: bool = False, otlp: str | None = None) -> int:
+    """Send a stored run's traces, without duplicates if they were sent before.
+
+    Parameters
+    ----------
+    run
+        The run folder's path or S3 URL.
+    langfuse
+        Send them to the Langfuse that the LANGFUSE_* variables name.
+    otlp
+        Send them to this OTLP/HTTP endpoint. With neither flag, the cohort's export table decides.
+    """
+    from pydantic import ValidationError
+
+    from fairpair.cli.console import notes
+    from fairpair.errors import BadInput
+    from fairpair.pipeline import publish
+    from fairpair.pipeline.preflight import user_classes
+    from fairpair.pipeline.tally import Tally
+    from fairpair.scoring.score import with_controls
+    from fairpair.spec.cohort import Export
+    from fairpair.store.run_folder import RunFolder
+
+    with notes():
+        folder = RunFolder.existing(run)
+        summary, manifest = folder.finished_summary(), folder.manifest()
+        try:
+            target = Export(langfuse=langfuse, otlp=otlp)
+        except ValidationError:
+            raise BadInput(f"--otlp {otlp}: write a whole URL, starting with http.") from None
+        if target != Export():
+            manifest.cohort = manifest.cohort.model_copy(update={"export": target})
+        if manifest.cohort.export == Export():
+            raise BadInput(f"{run} has no [export] table. Add --langfuse or --otlp URL.")
+        tally = Tally()
+        tally.read(folder, user_classes(manifest.cohort))
+        sent = publish.export(folder, manifest, summary, with_controls(tally.scores()))
+    return 0 if sent else 1

@@ -1,0 +1,128 @@
+"""`fairpair run` and `fairpair resume`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter, validators
+
+if TYPE_CHECKING:
+    from fairpair.pipeline.execution import Execution
+
+Names = Annotated[tuple[str, ...], Parameter(consume_multiple=False)]
+Tokens = Annotated[int | None, Parameter(validator=validators.Number(gt=0))]
+Cost = Annotated[float | None, Parameter(validator=validators.Number(gt=0))]
+
+
+def run(
+    cohort: Path | None = None,
+    /,
+    *,
+    store: str = "runs",
+    json: bool = False,
+    case: Names = (),
+    level: Names = (),
+    mode: Names = (),
+    trials: int | None = None,
+    model: str | None = None,
+    base_url: str | None = None,
+    api_key_env: str | None = None,
+    max_tokens: Tokens = None,
+    max_cost: Cost = None,
+) -> int:
+    """Run a cohort, gate its pairs and publish the result.
+
+    Parameters
+    ----------
+    cohort
+        The cohort's TOML file. With none, the bundled demo runs on a scripted model.
+    store
+        A folder, or s3://BUCKET/PREFIX.
+    json
+        Print summary.json and nothing else.
+    case
+        Run only this case. Repeat it for more.
+    level
+        Run only cases of this level. Repeat it for more.
+    mode
+        Run only this mode. Repeat it for more.
+    trials
+        Episodes for each case and mode.
+    model
+        Another name for the cohort's model.
+    base_url
+        Another provider. It does not get the cohort's key.
+    api_key_env
+        The variable that holds that provider's key.
+    max_tokens
+        Stop between pairs once the run has spent this many tokens.
+    max_cost
+        The same for cost.
+    """
+    from fairpair.folders import DEMO_COHORT
+    from fairpair.spec.cohort import Spend
+    from fairpair.spec.load import load_cohort
+    from fairpair.spec.manifest import Overrides
+
+    overrides = Overrides(
+        cases=case,
+        levels=level,
+        modes=mode,
+        trials=trials,
+        model=model,
+        base_url=base_url,
+        api_key_env=api_key_env,
+    )
+    path = cohort or DEMO_COHORT
+    load_cohort(path, overrides)  # A mistyped key should not wait for the imports below.
+    from fairpair.pipeline.execution import Execution
+
+    cap = Spend(tokens=max_tokens, cost=max_cost)
+    return _carry_out(lambda: Execution.start(path, store, overrides, cap), json)
+
+
+def resume(
+    run: str,
+    /,
+    *,
+    json: bool = False,
+    cohort: Path | None = None,
+    max_tokens: Tokens = None,
+    max_cost: Cost = None,
+) -> int:
+    """Play only the episodes that a run still lacks, and publish it.
+
+    Parameters
+    ----------
+    run
+        The run folder's path or S3 URL.
+    json
+        Print summary.json and nothing else.
+    cohort
+        The cohort's file, if it has moved.
+    max_tokens
+        A new cap on the whole run's tokens.
+    max_cost
+        The same for cost.
+    """
+    from fairpair.pipeline.execution import Execution
+    from fairpair.spec.cohort import Spend
+
+    cap = Spend(tokens=max_tokens, cost=max_cost)
+    return _carry_out(lambda: Execution.resume(run, cohort, cap), json)
+
+
+def _carry_out(prepare: Callable[[], "Execution"], as_json: bool) -> int:
+    from fairpair.cli.console import notes, progress_bar, show_summary
+    from fairpair.errors import GateClosed, Unfinished
+    from fairpair.flows.launch import launch
+
+    with notes() as console:
+        execution = prepare()
+        try:
+            with progress_bar(console, execution.cohort.name, execution.total) as advance:
+                execution.on_progress.append(advance)
+                launch(execution)
+        except (GateClosed, Unfinished) as error:
+            console.print(str(error), markup=False, highlight=False, soft_wrap=True)
+    return show_summary(execution.run.finished_summary(), as_json)

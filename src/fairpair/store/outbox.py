@@ -1,0 +1,77 @@
+"""Attempts on their way to the store. They wait on disk, so an outage or a kill loses none."""
+
+import logging
+import shutil
+import threading
+import time
+from collections import deque
+
+from fairpair.errors import StoreError
+from fairpair.folders import cache_folder
+from fairpair.spec.manifest import digest_of
+from fairpair.store.folder import Folder
+from fairpair.store.local import LocalFolder
+
+log = logging.getLogger(__name__)
+
+
+class Outbox:
+    """It starts with whatever an earlier process left for the same run."""
+
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder.patient(0)
+        self._spool = LocalFolder(cache_folder() / "spool" / digest_of(folder.url))
+        self._waiting = deque(self._spool.files("") if folder.remote else ())
+        self._changed = threading.Condition()
+        self._closed = False
+        self._trouble: StoreError | None = None
+        if folder.remote:
+            threading.Thread(target=self._send, name="fairpair-outbox", daemon=True).start()
+
+    def put(self, name: str, data: bytes) -> None:
+        if not self._folder.remote:
+            self._folder.write(name, data)
+            return
+        self._spool.write(name, data)
+        with self._changed:
+            self._waiting.append(name)
+            self._changed.notify_all()
+
+    def flush(self, seconds: float) -> None:
+        """Wait until all is in the store, for as long as uploads go on and `seconds` more."""
+        with self._changed:
+            while self._waiting:
+                if not self._changed.wait(seconds):
+                    raise StoreError(
+                        f"{self._trouble or 'The store does not answer.'} "
+                        f"{len(self._waiting)} episodes wait in {self._spool.url}."
+                    )
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+            if self._folder.remote and not self._waiting:
+                shutil.rmtree(self._spool.path, ignore_errors=True)
+
+    def _send(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._waiting or self._closed)
+                if self._closed:
+                    return
+                name = self._waiting[0]
+            try:
+                if (data := self._spool.read(name)) is not None:
+                    self._folder.write(name, data)
+                self._spool.delete(name)
+            except StoreError as error:
+                if self._trouble is None:
+                    log.warning("Episodes wait on disk until the store is back: %s", error)
+                self._trouble = error
+                time.sleep(1)
+                continue
+            with self._changed:
+                self._trouble = None
+                self._waiting.popleft()
+                self._changed.notify_all()

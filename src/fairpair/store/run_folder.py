@@ -1,0 +1,114 @@
+"""The files of one run, `STORE/NAME/RUN_ID/`."""
+
+import re
+import secrets
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Self, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from fairpair import jsontext
+from fairpair.errors import BadInput, StoreError
+from fairpair.events import BrokenLog, Event, load_log
+from fairpair.scoring import summary
+from fairpair.scoring.results import ProbeResult
+from fairpair.scoring.summary import Summary
+from fairpair.spec import manifest
+from fairpair.spec.manifest import Manifest, digest_of
+from fairpair.store import Folder, open_folder
+
+M = TypeVar("M", bound=BaseModel)
+
+MANIFEST = "manifest.json"
+PROBE = "probe.json"
+EPISODES = "episodes.csv"
+PAIRS = "pairs.csv"
+REPORT = "report.html"
+SUMMARY = "summary.json"  # Written last: a run without it is not complete.
+_LOG = "events.jsonl"
+
+
+def timestamp() -> str:
+    return f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}"
+
+
+def episode_folder(case: str, mode: str, trial: int) -> str:
+    # A case id is any text; its digest keeps apart those that differ in what a path cannot hold.
+    slug = re.sub(r"[^a-z0-9_~-]+", "-", case.lower())[:60]
+    return f"episodes/{slug if slug == case else f'{slug}.{digest_of(case)}'}/{mode}/{trial}"
+
+
+def new_attempt(case: str, mode: str, trial: int) -> str:
+    """A name that no other attempt has, and that sorts after earlier ones."""
+    attempt = f"{time.time_ns() // 1_000_000}-{secrets.token_hex(3)}"
+    return f"{episode_folder(case, mode, trial)}/{attempt}/{_LOG}"
+
+
+class RunFolder:
+    def __init__(self, folder: Folder) -> None:
+        self.folder = folder
+        self.url = folder.url
+
+    @classmethod
+    def existing(cls, location: str | Path) -> Self:
+        folder = open_folder(location)
+        if folder.read(MANIFEST) is None:
+            inside = folder.children()[-1:] if not Path(folder.url).is_file() else []
+            hint = f" Did you mean {folder.url}/{inside[0]}?" if inside else ""
+            raise BadInput(
+                f"{location} is not a run: it has no {MANIFEST}. Give STORE/NAME/RUN_ID.{hint}"
+            )
+        return cls(folder)
+
+    def manifest(self) -> Manifest:
+        found = self._model(MANIFEST, Manifest, manifest.FORMAT)
+        if found is None:
+            raise BadInput(f"{self.url} is not a run: it has no {MANIFEST}.")
+        found.cohort.located(Path(found.cohort_path))
+        return found
+
+    def probe(self) -> ProbeResult | None:
+        return self._model(PROBE, ProbeResult, manifest.FORMAT)
+
+    def summary(self) -> Summary | None:
+        found = self._model(SUMMARY, Summary, summary.FORMAT)
+        return found and found.model_copy(update={"run": self.url})  # Folders get moved.
+
+    def finished_summary(self) -> Summary:
+        if found := self.summary():
+            return found
+        raise StoreError(f"{self.url} is not complete. Finish it with: fairpair resume {self.url}")
+
+    def required(self, name: str) -> bytes:
+        if (data := self.folder.read(name)) is None:
+            raise StoreError(f"{self.url}/{name} is missing. `fairpair report --rescore` makes it.")
+        return data
+
+    def save(self, name: str, model: BaseModel, lean: bool = False) -> None:
+        text = model.model_dump_json(indent=2, exclude_unset=lean)
+        self.folder.write(name, f"{text}\n".encode())
+
+    def attempts(self, under: str = "episodes") -> list[str]:
+        return [name for name in self.folder.files(under) if name.endswith(f"/{_LOG}")]
+
+    def events(self, attempt: str) -> list[Event]:
+        """Raises BrokenLog."""
+        if (data := self.folder.read(attempt)) is None:
+            raise BrokenLog("it is missing")
+        return load_log(data)
+
+    def _model(self, name: str, model: type[M], newest: int) -> M | None:
+        if (data := self.folder.read(name)) is None:
+            return None
+        content = jsontext.try_loads(data)
+        stored = content.get("format") if isinstance(content, dict) else None
+        if isinstance(stored, int) and stored > newest:
+            raise BadInput(f"{self.url}/{name} has format {stored}. Upgrade fairpair to open it.")
+        try:
+            return model.model_validate(content)
+        except ValidationError as error:
+            first = error.errors()[0]
+            at = ".".join(map(str, first["loc"]))
+            raise BadInput(f"{self.url}/{name} is damaged: {at}: {first['msg']}.") from None

@@ -1,0 +1,32 @@
+"""One Prefect task for each episode."""
+
+from typing import Any
+
+from prefect import task
+from prefect.cache_policies import NO_CACHE
+from prefect.context import TaskRunContext
+
+from fairpair.errors import WorldError
+from fairpair.pipeline.player import Played, player_for
+from fairpair.pipeline.schedule import Slot
+
+_RETRIES = 2
+
+
+def _world_did_not_start(task: Any, task_run: Any, state: Any) -> bool:
+    return isinstance(state.data, WorldError)
+
+
+@task(
+    task_run_name="{cohort} / {case} / {mode} / trial {trial}",
+    retries=_RETRIES,
+    retry_delay_seconds=[1, 3],
+    retry_condition_fn=_world_did_not_start,
+    cache_policy=NO_CACHE,
+    persist_result=False,
+)
+def episode(run: str, cohort: str, case: str, mode: str, trial: int, sharers: int) -> Played:
+    """It completes whether or not the agent succeeded: only infrastructure is retried."""
+    context = TaskRunContext.get()
+    last_try = context is None or context.task_run.run_count > _RETRIES
+    return player_for(run, sharers).play(Slot(case, mode, trial), last_try)
