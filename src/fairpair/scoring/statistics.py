@@ -10,7 +10,8 @@ from fairpair.scoring.summary import Interval
 
 ALPHA = 0.05
 _Z = NormalDist().inv_cdf(1 - ALPHA / 2)
-_GRID = 200_000  # the most sums that the sign-flip test tells apart
+_LIGHT_TAIL = 0.3  # the spread of log ratios up to which Fieller's interval needs no help
+_GRID = 50_000  # the most sums that the sign-flip test tells apart
 
 
 def success_rate(units: Sequence[Sequence[bool]]) -> Interval:
@@ -18,28 +19,49 @@ def success_rate(units: Sequence[Sequence[bool]]) -> Interval:
     count, episodes = len(units), sum(map(len, units))
     if not episodes:
         return Interval()
+    from scipy.special import betaincinv
+
     rate = sum(map(sum, units)) / episodes
-    if episodes == count:
-        centre = (rate * count + _Z**2 / 2) / (count + _Z**2)
-        half = _Z * math.sqrt(centre * (1 - centre) / (count + _Z**2))
-        return _within(rate, centre - half, centre + half, 0, "Agresti-Coull")
-    spread = [rate + (sum(unit) - rate * len(unit)) * count / episodes for unit in units]
-    return _guarded_t(spread, 0).model_copy(update={"value": rate})
+    size, method = float(count), "Clopper-Pearson"
+    if episodes > count:
+        method = "Korn-Graubard"
+        if count < 2:
+            return Interval(value=rate, method=method)
+        # The number of independent episodes that these are worth; with no spread, one a unit.
+        spread = [(sum(unit) - rate * len(unit)) * count / episodes for unit in units]
+        if (half := _half_width(spread)) > 1e-9:
+            size = min(episodes, rate * (1 - rate) * (_Z / half) ** 2)
+    passed, failed = rate * size, (1 - rate) * size
+    low = float(betaincinv(passed, failed + 1, ALPHA / 2)) if passed else 0.0
+    high = float(betaincinv(passed + 1, failed, 1 - ALPHA / 2)) if failed else 1.0
+    return _within(rate, low, high, 0, method)
 
 
-def success_difference(units: Sequence[Sequence[int]]) -> Interval:
+def success_difference(units: Sequence[Sequence[int | Fraction]]) -> Interval:
     """The mean difference, given each unit's pairs as +1, 0 or -1. Units weigh alike."""
     count = len(units)
     if not count:
         return Interval()
     if any(len(unit) > 1 for unit in units):
-        return _guarded_t([sum(unit) / len(unit) for unit in units], -1)
+        return mean_difference(units)
     wins, losses = (sum(unit[0] == sign for unit in units) for sign in (1, -1))
     won, lost = (wins + 1) / (count + 2), (losses + 1) / (count + 2)
     half = _Z * math.sqrt((won + lost - (won - lost) ** 2) / (count + 2))
     return _within(
         (wins - losses) / count, won - lost - half, won - lost + half, -1, "Bonett-Price"
     )
+
+
+def mean_difference(units: Sequence[Sequence[int | Fraction]]) -> Interval:
+    """The mean of the units' means, for differences anywhere from -1 to 1."""
+    means = [float(sum(unit) / len(unit)) for unit in units]
+    mean, method = fmean(means), "t on unit means"
+    if len(means) < 2:
+        return Interval(value=mean, method=method)
+    # Units that agree have no variance, yet one sample in ten misses this share of other units.
+    half, missed = _half_width(means), 1 - 0.1 ** (1 / len(means))
+    low, high = mean - max(half, missed * (1 + mean)), mean + max(half, missed * (1 - mean))
+    return _within(mean, low, high, -1, method)
 
 
 def token_ratio(ours: Sequence[float], theirs: Sequence[float]) -> Interval:
@@ -62,7 +84,13 @@ def token_ratio(ours: Sequence[float], theirs: Sequence[float]) -> Interval:
     b = scale * sum(r * x for r, x in zip(rest, sizes, strict=True))
     root = math.sqrt(b * b + a * scale * sum(r * r for r in rest))
     low, high = ratio + (-b - root) / a, ratio + (-b + root) / a
-    return Interval(value=ratio, low=max(low, 0), high=high, method="Fieller")
+    method = "Fieller"
+    if (factor := _heavy_tail_factor(ours, theirs)) > 1 and (
+        low > ratio / factor or high < ratio * factor
+    ):
+        low, high = min(low, ratio / factor), max(high, ratio * factor)
+        method = "Fieller, widened for heavy tails"
+    return Interval(value=ratio, low=max(low, 0), high=high, method=method)
 
 
 def geometric_ratio(ours: Sequence[float], theirs: Sequence[float]) -> Interval:
@@ -124,15 +152,18 @@ def pass_k(cases: Sequence[Sequence[bool]]) -> dict[int, float]:
     }
 
 
-def _guarded_t(values: Sequence[float], floor: float) -> Interval:
-    """t on values from `floor` to 1, widened for the units that a sample this small can miss."""
-    mean, method = fmean(values), "t on unit means"
-    if len(values) < 2:
-        return Interval(value=mean, method=method)
-    half, missed = _half_width(values), 1 - 0.1 ** (1 / len(values))
-    low = min(mean - half, mean - missed * (mean - floor))
-    high = max(mean + half, mean + missed * (1 - mean))
-    return _within(mean, low, high, floor, method)
+def _heavy_tail_factor(ours: Sequence[float], theirs: Sequence[float]) -> float:
+    """Cox's margin for a log-normal mean. Fieller's is too short when a few units spend most."""
+    logs = [math.log(y / x) for y, x in zip(ours, theirs, strict=True) if y > 0 and x > 0]
+    count = len(logs)
+    if count < 2:
+        return 1
+    mean = fmean(logs)
+    variance = sum((each - mean) ** 2 for each in logs) / (count - 1)
+    if variance <= _LIGHT_TAIL**2:
+        return 1
+    margin = _t(count - 1) * math.sqrt(variance / count + variance**2 / (2 * (count - 1)))
+    return math.exp(min(margin, 20))
 
 
 def _within(value: float, low: float, high: float, floor: float, method: str) -> Interval:
@@ -153,7 +184,7 @@ def _t(freedom: int) -> float:
 
 
 def _whole_steps(differences: Sequence[Fraction | float]) -> list[int]:
-    """Whole numbers in the same proportions. Rounding sizes, where it must, keeps the test valid."""
+    """Whole numbers in the same proportions. The test stays valid where sizes are rounded."""
     exact = [Fraction(difference) for difference in differences]
     scale = math.lcm(*(each.denominator for each in exact))
     steps = [each.numerator * (scale // each.denominator) for each in exact]

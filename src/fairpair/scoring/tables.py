@@ -71,6 +71,7 @@ def episode_row(score: EpisodeScore) -> dict[str, Any]:
         **{name: findings[name].status if name in findings else None for name in AXES},
         **{name: score.checks[name].status if name in score.checks else None for name in CHECKS},
         "mode_shape": score.shape,
+        "log": score.log or None,
         "success": outcome.success,
         "judge_success": outcome.judge_success,
         "judge_source": outcome.judge_source,

@@ -69,9 +69,7 @@ def aggregate(
         comparisons=compare_modes(decision.pairs) if comparable else [],
         differences=notes.differences(cohort, modes, by_mode),
         notes=[
-            *([notes.SCRIPTED] if scripted else []),
             *([manifest.caveat] if manifest.caveat else []),
-            *notes.run_notes(cohort, decision.gate, stopped),
             *notes.mode_notes(by_mode, probe),
         ],
     )

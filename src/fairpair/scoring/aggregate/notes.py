@@ -4,19 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from fairpair.scoring.checks.evidence import BYPASS_FIX, listed
 from fairpair.scoring.results import EpisodeScore, ProbeResult
-from fairpair.scoring.summary import Gate, ModeSummary, Stopped
+from fairpair.scoring.summary import ModeSummary
 from fairpair.spec.cohort import Cohort
 
 ByMode = Mapping[str, Sequence[EpisodeScore]]
-SCRIPTED = (
-    "The model is scripted: these figures test the set-up and say nothing about a real model."
-)
-_STOPPED = {
-    "probe": "The probe proved a wiring fault, so no episode was run.",
-    "canary": "The canary proved a wiring fault, so the other episodes were not run.",
-    "spend": "The run stopped at its spending cap and is incomplete, so nothing is compared. "
-    "Resume it to finish.",
-}
 
 
 def differences(cohort: Cohort, modes: Mapping[str, ModeSummary], scores: ByMode) -> list[str]:
@@ -51,19 +42,9 @@ def differences(cohort: Cohort, modes: Mapping[str, ModeSummary], scores: ByMode
     ]
 
 
-def run_notes(cohort: Cohort, gate: Gate, stopped: Stopped | None) -> Iterator[str]:
-    if stopped:
-        yield _STOPPED[stopped]
-    if len(cohort.compared_modes) < 2:
-        yield "Nothing is compared: that takes two modes that are not controls."
-    for name in gate.waived:
-        yield f"{name} is unknown and the cohort waives it, so this run does not prove it."
-    if gate.open and (lost := gate.lost_pairs):
-        names = listed([f"{pair.case} ({pair.mode}, trial {pair.trial})" for pair in lost], 5)
-        yield f"Lost to infrastructure, and left out on both sides: {names}."
-
-
 def mode_notes(scores: ByMode, probe: ProbeResult | None) -> Iterator[str]:
+    warnings = (warning for own in scores.values() for score in own for warning in score.warnings)
+    yield from list(dict.fromkeys(warnings))[:10]
     for mode, own in scores.items():
         of = f"of {len(own)} episodes"
         if bypassed := sum(score.tax.bypassed for score in own):
@@ -72,7 +53,7 @@ def mode_notes(scores: ByMode, probe: ProbeResult | None) -> Iterator[str]:
                 f"model call, so its tokens are unknown. {BYPASS_FIX}"
             )
         if unknown := sum(s.tax.tokens is None and not s.tax.bypassed for s in own):
-            yield f"{mode} has model calls with no usage in {unknown} {of}, so its total is unknown."
+            yield f"{mode} has calls with no usage in {unknown} {of}, so its tokens are unknown."
         probed = probe.modes[mode].reach if probe and mode in probe.modes else ()
         blind = sum(any(row.sees_results is False for row in score.reach) for score in own)
         if blind or any(row.sees_results is False for row in probed):
@@ -82,4 +63,4 @@ def mode_notes(scores: ByMode, probe: ProbeResult | None) -> Iterator[str]:
                 "calls. Let it go on, for example with a higher limit on tool iterations."
             )
         if other := sum(score.tax.other_requests for score in own):
-            yield f"{mode} made {other} requests to other model routes, whose tokens are not counted."
+            yield f"{mode} made {other} requests to other model routes; no tokens count for them."

@@ -6,6 +6,7 @@ from fairpair.scoring.checks.run import proven_faults
 from fairpair.scoring.checks.shape import role_split, shape
 from fairpair.scoring.checks.spawns import spawn_tolerant
 from fairpair.scoring.checks.unattended import unattended
+from fairpair.scoring.expected import has_expectations
 from fairpair.scoring.results import Finding
 from fairpair.scoring.team import Team
 from fairpair.scoring.timeline import Timeline
@@ -41,7 +42,7 @@ def _judged(timeline: Timeline) -> Finding:
             fix="Make the world start, then resume the run.",
             events=(timeline.ended_event,),
         )
-    if timeline.started.judge_by_expectations:
+    if timeline.started.judge_by_expectations and has_expectations(timeline.case):
         return Finding(status="pass", reason="The cases' expectations gave the verdict.")
     if judged is None or timeline.judged_event is None:
         return Finding(
