@@ -27,4 +27,6 @@ def make_world(cohort: Cohort) -> World:
         raise BadInput(f"{place}: {error}") from error
     if not (isinstance(world_class, type) and issubclass(world_class, World)):
         raise BadInput(f"{place}: {kind} must be a subclass of fairpair.World.")
-    return world_class(cohort.world, cohort.folder)
+    world = world_class(cohort.world, cohort.folder)
+    world.denied_tools = cohort.hitl.denied_tools
+    return world

@@ -64,6 +64,8 @@ class World(ABC):
     caveat: str | None = None
     # Whether only one episode can run at a time.
     exclusive = False
+    # The cohort's, for a world whose tools call others by name, out of the recorder's sight.
+    denied_tools: tuple[str, ...] = ()
     # Whether it has no judge, so that each case's expectations decide.
     judged_by_expectations = False
 

@@ -20,6 +20,7 @@ class Environment:
     version: str
     # What follows `pip install`.
     requirements: tuple[str, ...]
+    constraints: Path | None = None
     # Arguments of the environment's Python, run once after that.
     afterwards: tuple[str, ...] = ()
 
@@ -59,6 +60,10 @@ class Environment:
         else:
             create = [sys.executable, "-m", "venv", str(self.folder)]
             install = [python, "-I", "-m", "pip", "install", "--disable-pip-version-check"]
+        if self.constraints:
+            # By a plain name: uv splits this option's path at spaces.
+            shutil.copy(self.constraints, self.folder.parent / f"{self.name}.txt")
+            install += ["--constraint", f"../{self.name}.txt"]
         last = [[python, "-I", *self.afterwards]] if self.afterwards else []
         return [create, [*install, *self.requirements], *last]
 
