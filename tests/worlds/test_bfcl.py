@@ -1,16 +1,23 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+import fairpair
+from fairpair.episode.stage import Stage
+from fairpair.scoring.score import score_episode
 from fairpair.spec.cohort import WorldSpec
 from fairpair.spec.solution import resolve
 from fairpair.worlds.bfcl import ENVIRONMENT, Bfcl
 from fairpair.worlds.bfcl.package import module
 from support.solutions import AWKWARD_TEXTS
+from support.stage import make_cohort
 
 pytestmark = pytest.mark.full
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "bfcl" / "cohort.toml"
 
 
 @pytest.fixture(scope="module")
@@ -66,3 +73,19 @@ def test_a_bad_call_is_an_error(world, name, arguments):
     case = next(case for case in world.cases() if "mean" in case.required_tools)
     with closing(world.open(case)) as session:
         assert session.call(name, arguments).is_error
+
+
+@pytest.mark.parametrize(("agent", "passes"), [("script", 200), ("nop", 0)])
+def test_all_cases_through_the_recorder_eight_at_once(world, agent, passes):
+    modes = {agent: {"shape": "script", "agent": agent}}
+    cohort = make_cohort(world={"kind": "bfcl"}, modes=modes, concurrency=8)
+    with Stage(cohort) as stage, ThreadPoolExecutor(8) as pool:
+        scores = list(pool.map(lambda case: score_episode(stage.play(case, agent)), stage.cases))
+    assert [score.outcome.judge_source for score in scores] == ["judge"] * 200
+    assert sum(score.outcome.success for score in scores) == passes
+
+
+def test_the_example_is_published_with_its_caveat(world, tmp_path):
+    summary = fairpair.run(EXAMPLE, store=tmp_path).summary
+    assert summary.gate.open and summary.gate.pairs == 6
+    assert "not comparable with BFCL" in (Path(summary.run) / "report.md").read_text()
