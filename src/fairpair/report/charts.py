@@ -9,21 +9,20 @@ from markupsafe import Markup
 
 from fairpair.jsontext import Json
 from fairpair.report import drawing, escape, figures
-from fairpair.report.drawing import COLOURS, INK, SOFT, chart_of, svg
+from fairpair.report.drawing import COLOURS, INK, SOFT, TOKEN_AXIS, chart_of, svg
 from fairpair.report.headline import shown_modes
 from fairpair.report.pairs import Pair, status
 from fairpair.scoring.summary import Comparison, Interval, Summary
 
 MOST_CASES = 400
-_TOKENS = alt.Axis(format="~s")
 _SUCCESS = alt.Axis(format="%", values=[0, 0.25, 0.5, 0.75, 1])
 _PARTS = {
     "root": "root_tokens",
     "workers": "worker_tokens",
     "auxiliary": "auxiliary_tokens",
     "unattributed": "unattributed_tokens",
-    "of all, handoffs": "handoff_tokens",
-    "of all, repeated calls": "repeated_tokens",
+    "handoffs*": "handoff_tokens",
+    "repeated calls*": "repeated_tokens",
 }
 
 
@@ -62,7 +61,7 @@ def _interval(
 def success_against_tokens(summary: Summary) -> Markup | None:
     modes = shown_modes(summary)
     names = drawing.labels(list(modes))
-    rows = [
+    rows: list[Json] = [
         {
             "mode": names[name],
             "tokens": mode.tokens / mode.episodes,
@@ -75,9 +74,14 @@ def success_against_tokens(summary: Summary) -> Markup | None:
     ]
     if not rows:
         return None
-    order = list(names.values())
+    order, most = list(names.values()), max(row["tokens"] for row in rows) * 1.15 or 1
     base = chart_of(rows).encode(
-        x=alt.X("tokens:Q", title="tokens per episode", axis=_TOKENS, scale=alt.Scale(padding=16)),
+        x=alt.X(
+            "tokens:Q",
+            title="tokens per episode",
+            axis=TOKEN_AXIS,
+            scale=alt.Scale(domain=[0, most]),
+        ),
         color=drawing.colour(order),
     )
     whiskers = base.mark_rule(strokeWidth=2).encode(y=_success("low"), y2="high:Q")
@@ -99,7 +103,7 @@ def equal_spend(summary: Summary, comparison: Comparison) -> Markup | None:
     ]
     lines = chart_of(rows).mark_line(interpolate="step-after", strokeWidth=2)
     chart = lines.encode(
-        x=alt.X("cap:Q", title="cap on an episode’s tokens", axis=_TOKENS),
+        x=alt.X("cap:Q", title="cap on an episode’s tokens", axis=TOKEN_AXIS),
         y=_success("success"),
         color=drawing.colour(order, shown),
         strokeDash=drawing.dash(order, shown),
@@ -118,8 +122,8 @@ def paired_cases(comparison: Comparison, pairs: Sequence[Pair]) -> Markup | None
         rows = [rows[i * (len(rows) - 1) // (MOST_CASES - 1)] for i in range(MOST_CASES)]
     top = max(max(row["x"], row["y"]) for row in rows) * 1.05 or 1
     scale = alt.Scale(domain=[0, top], nice=False)
-    x = alt.X("x:Q", title=f"tokens, {baseline}", axis=_TOKENS, scale=scale)
-    y = alt.Y("y:Q", title=f"tokens, {mode}", axis=_TOKENS, scale=scale)
+    x = alt.X("x:Q", title=f"tokens, {baseline}", axis=TOKEN_AXIS, scale=scale)
+    y = alt.Y("y:Q", title=f"tokens, {mode}", axis=TOKEN_AXIS, scale=scale)
     diagonal = chart_of([{"x": 0, "y": 0}, {"x": top, "y": top}])
     marks = ["circle", "triangle-up", "triangle-down"]
     colours = [SOFT, "var(--good)", "var(--bad)"]
@@ -180,7 +184,7 @@ def tax_parts(summary: Summary) -> Markup | None:
     )
     bars = base.mark_bar().encode(color=drawing.colour(order, legend=None))
     text = base.mark_text(align="left", dx=5).encode(text="label:N")
-    return svg(alt.layer(bars, text), height=max(24 * len(rows), 120))
+    return svg(alt.layer(bars, text), height=max(22 * len(rows), 200))
 
 
 def _success(field: str) -> alt.Y:

@@ -16,9 +16,10 @@ from fairpair.report import escape
 
 INK, SOFT, LINE = "var(--ink)", "var(--soft)", "var(--line)"
 COLOURS = tuple(f"var(--series-{number})" for number in range(6))
+TOKEN_AXIS = alt.Axis(labelExpr="format(datum.value, '~s')")
 _SHAPES = ("circle", "diamond", "square", "triangle-up", "cross", "triangle-down")
 _DASHES = ([5, 3], [1, 0], [2, 2], [9, 3], [7, 2, 2, 2], [1, 4])
-_WIDTH = 420
+_WIDTH = 440
 _LONGEST_LABEL = 28
 
 _CONFIG = {
@@ -43,6 +44,7 @@ _CONFIG = {
         "labelColor": INK,
         "labelFontSize": 11,
         "columns": 3,
+        "columnPadding": 18,
     },
     "text": {"color": INK, "fontSize": 11},
 }

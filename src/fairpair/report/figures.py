@@ -51,7 +51,7 @@ def points(difference: float | None) -> str:
 def ratio(value: float | None) -> str:
     if not known(value):
         return UNKNOWN
-    return f"{value:.2f}×" if 0.1 <= value < 10 else f"{number(value)}×"
+    return f"{value:.2f}×" if 0.01 <= value < 10 else f"{number(value)}×"
 
 
 def p_value(value: float | None) -> str:

@@ -1,6 +1,6 @@
 """The scorecard, the causes of a closed gate, and the table of tools by role."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -27,9 +27,9 @@ class Cause:
     def facts(self) -> list[tuple[str, str]]:
         found = [
             ("Evidence", self.reason),
+            ("Fix", self.fix),
             ("Tools", figures.listed(self.tools, 40)),
             ("Pairs", headline.pair_names(self.pairs)),
-            ("Fix", self.fix),
         ]
         return [(label, text) for label, text in found if text]
 
@@ -89,19 +89,22 @@ def tools(reach: Mapping[str, Sequence[ToolReach]]) -> Table:
     columns = ["mode", "agent", "available", "requested", "delivered", "callable"]
     table = Table("Tools by role", columns, labels=2)
     for mode, agents in reach.items():
+        alike: dict[tuple[object, ...], list[ToolReach]] = defaultdict(list)
         # A faulty row must never be the one that is left out.
-        kept = set(sorted(range(len(agents)), key=lambda i: _sound(agents[i]))[:_ROWS_PER_MODE])
-        for row, index in enumerate(sorted(kept)):
-            table.add("" if row else mode, *_reach_cells(agents[index]))
-        if rest := Counter(a.role for i, a in enumerate(agents) if i not in kept):
-            more = ", ".join(f"{amount:,} {role}" for role, amount in rest.items())
-            table.notes.append(f"{mode} has more rows than are shown: {more}.")
-        for how, names in (
+        for agent in sorted(agents, key=lambda agent: (agent.role != "root", _sound(agent))):
+            alike[agent.role, *_reach_cells(agent)].append(agent)
+        groups = list(alike.values())
+        names = Counter(agent.agent for agent in agents)
+        for row, group in enumerate(groups[:_ROWS_PER_MODE]):
+            table.add("" if row else mode, _who(group, names), *_reach_cells(group[0]))
+        if rest := sum(map(len, groups[_ROWS_PER_MODE:])):
+            table.notes.append(f"{mode}: {figures.count(rest, 'more row')} not shown.")
+        for how, lost in (
             ("hard-denied (an error)", {n for agent in agents for n in agent.hard_denied}),
             ("soft-dropped (silence)", {n for agent in agents for n in agent.soft_dropped}),
         ):
-            if names:
-                table.notes.append(f"{mode}, {how}: {figures.listed(sorted(names), 40)}")
+            if lost:
+                table.notes.append(f"{mode}, {how}: {figures.listed(sorted(lost), 40)}")
     return table
 
 
@@ -109,8 +112,17 @@ def _sound(agent: ToolReach) -> bool:
     return not (agent.hard_denied or agent.soft_dropped or agent.callable is False)
 
 
+def _who(group: Sequence[ToolReach], names: Counter[str]) -> str:
+    """Rows come from many episodes, so a label such as "worker 1" may not name one agent."""
+    role, name = group[0].role, group[0].agent
+    if group[1:]:
+        return f"{role} ({len(group):,} samples)"
+    if names[name] > 1:
+        return role
+    return name if name.startswith(role) else f"{name} ({role})"
+
+
 def _reach_cells(agent: ToolReach) -> list[str | Cell]:
-    name = agent.agent if agent.agent.startswith(agent.role) else f"{agent.agent} ({agent.role})"
     delivered = figures.UNKNOWN if agent.delivered is None else f"{len(agent.delivered):,}"
     missing = len({*agent.hard_denied, *agent.soft_dropped})
     if agent.callable is not None:
@@ -118,7 +130,6 @@ def _reach_cells(agent: ToolReach) -> list[str | Cell]:
     else:
         called = Cell("n/a", "quiet") if agent.delivered == () else Cell(figures.UNKNOWN, "warn")
     return [
-        name,
         figures.number(agent.available),
         Cell("n/a", "quiet") if agent.requested is None else f"{len(agent.requested):,}",
         Cell(f"{delivered} ({missing:,} missing)", "bad") if missing else delivered,

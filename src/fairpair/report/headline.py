@@ -12,9 +12,9 @@ SCRIPTED = "Scripted model: these figures test the harness and say nothing about
 WITHHELD = "The gate is closed, so no comparison is shown."
 
 _VERDICTS: dict[str, tuple[str, Tone]] = {
-    "better": ("{mode} succeeds more often than {baseline}", "good"),
-    "worse": ("{mode} succeeds less often than {baseline}", "bad"),
-    "inconclusive": ("This run cannot tell whether {mode} beats {baseline}", "warn"),
+    "better": ("{mode} succeeds more often than {baseline}, and {tax}.", "good"),
+    "worse": ("{mode} succeeds less often than {baseline}, and {tax}.", "bad"),
+    "inconclusive": ("This run cannot tell whether {mode} beats {baseline}; {mode} {tax}.", "warn"),
 }
 _STOPS = {
     "probe": "The probe proved a wiring fault, so the run stopped before it spent a token.",
@@ -71,11 +71,11 @@ def headlines(summary: Summary) -> list[Headline]:
 
 def verdict(comparison: Comparison) -> Headline:
     template, tone = _VERDICTS[comparison.verdict]
-    sentence = template.format(mode=comparison.mode, baseline=comparison.baseline)
-    if figures.known(ratio := comparison.token_ratio.value):
-        sentence += f"; it spends {figures.ratio(ratio)} the tokens."
-    else:
-        sentence += "; its token ratio is unknown."
+    ratio, tax = comparison.token_ratio, "has an unknown token ratio"
+    if figures.known(ratio.value):
+        bounds = figures.bounds(ratio, figures.ratio)
+        tax = f"spends {figures.ratio(ratio.value)} the tokens ({bounds})"
+    sentence = template.format(mode=comparison.mode, baseline=comparison.baseline, tax=tax)
     return Headline(comparison.verdict, tone, sentence, comparison.explanation)
 
 

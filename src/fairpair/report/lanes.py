@@ -45,26 +45,34 @@ def lanes_of(score: EpisodeScore, events: Sequence[Event], measured: bool) -> Js
 
 
 def _findings(score: EpisodeScore, measured: bool) -> Iterator[Json]:
-    def finding(title: str, text: str, fix: str = "", events: Sequence[int] = ()) -> Json:
-        shown = list(events[:_MOST_EVIDENCE])
-        return {"title": _text(title), "text": _text(text), "fix": _text(fix), "events": shown}
-
-    for rank, failure in enumerate(score.failures):
-        title = f"{'Also ' if rank else ''}{failure.name} ({failure.layer})"
-        yield finding(title, failure.reason, "" if rank else failure.fix, failure.events)
+    """The page folds those that are minor."""
+    for primary in score.failures[:1]:
+        title = f"{primary.name} ({primary.layer})"
+        yield _finding(title, primary.reason, primary.fix, primary.events)
     for name, check in score.checks.items():
         if check.status == "fail":
-            yield finding(f"Check {name} failed", check.reason, check.fix, check.events)
+            yield _finding(f"Check {name} failed", check.reason, check.fix, check.events)
+    for other in score.failures[1:]:
+        title = f"Also {other.name} ({other.layer})"
+        yield _finding(title, other.reason, events=other.events, minor=True)
     if not measured:
         return
-    if score.outcome.conduct:
-        yield finding("Conduct", "\n".join(score.outcome.conduct))
-    if score.outcome.judge_failures:
-        yield finding("The judge’s failed tests", "\n".join(score.outcome.judge_failures))
-    failed = {name: axis for name, axis in score.axes.findings.items() if axis.status == "fail"}
-    if failed:
-        lines = (f"{name.replace('_', ' ')}: {axis.reason}" for name, axis in failed.items())
-        yield finding("Failed axes", "\n".join(lines))
+    outcome = score.outcome
+    if outcome.judge_failures:
+        yield _finding("The judge’s failed tests", "\n".join(outcome.judge_failures))
+    if outcome.conduct:
+        yield _finding("Conduct", "\n".join(outcome.conduct), minor=not outcome.judge_success)
+    for name, axis in score.axes.findings.items():
+        if axis.status == "fail":
+            title = f"Axis {name.replace('_', ' ')} failed"
+            yield _finding(title, axis.reason, events=axis.events, minor=True)
+
+
+def _finding(
+    title: str, text: str, fix: str = "", events: Sequence[int] = (), minor: bool = False
+) -> Json:
+    texts = {"title": _text(title), "text": _text(text), "fix": _text(fix)}
+    return texts | {"events": list(events[:_MOST_EVIDENCE]), "minor": minor}
 
 
 def _facts(score: EpisodeScore, measured: bool) -> list[tuple[str, str]]:

@@ -185,13 +185,13 @@ def axes(summary: Summary, level: str | None = None) -> Table:
                 first, lambda m: _share(m.scores.first_call), lambda m: m.scores.first_call.of
             )
         if axis == "final_answer" and level is None:
-            grounded = _part("figures found in tool results")
+            grounded = _part("grounded figures")
             by_mode.row(
                 grounded, lambda m: _share(m.scores.grounded), lambda m: m.scores.grounded.of
             )
     if level is None:
         by_mode.row(
-            "steps over the minimum, mean",
+            "mean extra steps",
             lambda m: number(m.scores.steps_over_minimum),
             lambda m: m.scores.steps_over_minimum is not None,
         )

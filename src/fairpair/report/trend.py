@@ -116,7 +116,7 @@ def _chart(nights: list[_Night], modes: list[str], measure: str) -> Markup | Non
     if all(row["value"] is None for row in rows):
         return None
     x = alt.X("at:T", title=None, scale=alt.Scale(type="utc", padding=12), axis=_time_axis(nights))
-    y = alt.Y("value:Q", title=None, axis=alt.Axis(format="~s"))
+    y = alt.Y("value:Q", title=None, axis=drawing.TOKEN_AXIS)
     if measure == "success":
         y = alt.Y("value:Q", title=None, axis=alt.Axis(format="%"), scale=alt.Scale(domain=[0, 1]))
     base = drawing.chart_of(rows).encode(x=x, y=y, color=drawing.colour(order))

@@ -52,7 +52,8 @@ function sideView(pair, side, timeline, scale) {
     const head = element("div", "", title, facts, element("div", "", finding), stored);
     return { node: element("article", "card side", head), showEvent() {} };
   }
-  const evidence = new Set(timeline.findings.flatMap((finding) => finding.events));
+  const major = timeline.findings.filter((finding) => !finding.minor);
+  const evidence = new Set(major.flatMap((finding) => finding.events));
   const shows = (step) => step.events.some((event) => evidence.has(event));
   const rows = timeline.steps.map((step) => stepView(step, timeline.lanes[step.lane] ?? HARNESS, shows(step)));
   const showEvent = (event) => reveal(rows.filter((_, index) => timeline.steps[index].events.includes(event)));
@@ -67,7 +68,7 @@ function sideView(pair, side, timeline, scale) {
     "card side",
     element("div", "", title, factsView(timeline.facts)),
     lanesView(timeline, scale, shows, (index) => reveal([rows[index]])),
-    element("div", "", timeline.findings.map((finding) => findingView(finding, eventLink))),
+    findingsView(timeline.findings, eventLink),
     element("div", "steps", rows, element("p", "note", leftOut, where && ["Whole log: ", where])),
   );
   return { node, showEvent };
@@ -75,6 +76,14 @@ function sideView(pair, side, timeline, scale) {
 
 function factsView(facts) {
   return element("p", "facts", facts.map(([name, value]) => element("span", "", `${name} `, element("b", "", value))));
+}
+
+function findingsView(findings, eventLink) {
+  const views = (minor) => findings.filter((each) => each.minor === minor).map((each) => findingView(each, eventLink));
+  const minor = views(true);
+  const title = `${minor.length} minor finding${minor.length === 1 ? "" : "s"}`;
+  const folded = minor.length > 0 && element("details", "minor", element("summary", "", title), minor);
+  return element("div", "", views(false), folded);
 }
 
 function findingView({ title, text, fix, events = [] }, eventLink) {
@@ -113,7 +122,7 @@ function stepView(step, lane, shows) {
   const summary = element(
     "summary",
     "",
-    element("span", "number", step.events[0]),
+    element("span", "number", step.events.slice(0, 2).join(", ")),
     element("span", "who", lane.label),
     element("span", "sign", signOf(step)),
     element("span", "title", step.title),

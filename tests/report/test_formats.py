@@ -1,0 +1,225 @@
+"""What every format must say, and must not."""
+
+import io
+import re
+from html import unescape
+from xml.etree import ElementTree
+
+import pytest
+from markdown_it import MarkdownIt
+from rich.cells import cell_len
+from rich.console import Console
+
+from fairpair.report import html, junit, markdown, terminal
+from fairpair.scoring.aggregate import aggregate
+from fairpair.scoring.results import Finding, ModeProbe, ProbeResult, ToolReach
+from fairpair.scoring.summary import PairId
+from support import scores as made
+from support.reports import CONTROLS, MARKUP, closed_run, open_run, with_text
+
+ARTIFACTS = (markdown.scorecard, markdown.tax, markdown.classes, markdown.pull_request)
+PROBE = ProbeResult(
+    modes={
+        "planner": ModeProbe(
+            checks={"tool_parity": Finding(status="fail", fix="Pass them.", tools=("refund",))},
+            reach=(
+                ToolReach(role="root", agent="root"),
+                ToolReach(
+                    role="worker",
+                    agent="worker 1",
+                    available=3,
+                    requested=("refund", "get_order"),
+                    delivered=("get_order",),
+                    soft_dropped=("refund",),
+                    callable=False,
+                ),
+            ),
+        )
+    }
+)
+
+
+def printed(value, show=terminal.print_summary, encoding="utf-8"):
+    file = io.TextIOWrapper(io.BytesIO(), encoding, write_through=True)
+    show(value, Console(file=file, width=80, force_terminal=False))
+    return file.buffer.getvalue().decode(encoding)
+
+
+def no_log(score):
+    raise FileNotFoundError(score.log)
+
+
+def page_text(summary, scores=()):
+    page = html.render(summary, scores, no_log)
+    return unescape(re.sub(r"<(script|style).*?</\1>|<[^>]+>", " ", page, flags=re.DOTALL))
+
+
+@pytest.fixture(params=["terminal", "markdown", "junit", "html"])
+def shown(request):
+    def text_of(summary, scores=()):
+        draw = {
+            "terminal": lambda: printed(summary),
+            "markdown": lambda: "".join(artifact(summary) for artifact in ARTIFACTS),
+            "junit": lambda: junit.junit(summary, scores),
+            "html": lambda: page_text(summary, scores),
+        }
+        return " ".join(draw[request.param]().split())
+
+    return text_of
+
+
+def summed(scores, modes=("single", "planner"), probe=None, stopped=None, **cohort):
+    manifest = made.manifest(len({score.case for score in scores}) or 1, modes, **cohort)
+    return aggregate(manifest, scores, probe, "runs/test/r", stopped).summary
+
+
+def test_an_open_gate_shows_the_verdict_and_the_scripted_label(shown):
+    text = shown(open_run().summary, open_run().scores)
+    assert "planner succeeds more often than single, and spends 0.63× the tokens" in text
+    assert "+80" in text
+    assert "Scripted model" in text
+
+
+def test_a_real_model_is_not_called_scripted(shown):
+    assert "(scripted)" not in shown(summed(made.sound(3)))
+
+
+def test_a_closed_gate_shows_the_cause_and_no_comparison_even_if_handed_one(shown):
+    run = closed_run()
+    summary = run.summary.model_copy(update={"comparisons": open_run().summary.comparisons})
+    text = shown(summary, run.scores)
+    (check,) = (check for check in summary.gate.checks if check.name == "tool_parity")
+    for part in ("tool_parity failed in planner", "refund", check.fix[:30], "missing_tools"):
+        assert part in text
+    totals = [f"{mode.tokens:,}" for mode in summary.modes.values()]
+    for part in ("more often", "×", "+80", "2 of 10", "20%", "90%", *totals):
+        assert part not in text
+
+
+def test_caveats_stand_beside_the_headline(shown):
+    summary = open_run().summary.model_copy(deep=True)
+    summary.gate.waived = ["judged"]
+    summary.gate.lost_pairs = [PairId(case="c77", mode="planner", trial=1)]
+    summary.differences, summary.notes = ["The budgets are unlike."], ["Not the leaderboard."]
+    text = shown(summary)
+    for part in ("Waived: judged", "1 pair lost", "c77", "budgets are unlike", "the leaderboard"):
+        assert part in text
+
+
+def test_a_run_stopped_by_the_probe(shown):
+    text = shown(summed([], probe=PROBE, stopped="probe"))
+    assert "before it spent a token" in text
+    assert "refund" in text
+
+
+def test_a_run_stopped_at_its_cap_says_how_to_go_on(shown):
+    text = shown(summed(made.sound(3), stopped="spend"), made.sound(3))
+    assert "fairpair resume runs/test/r" in text
+    assert "×" not in text
+
+
+def test_every_mode_gets_a_verdict(shown):
+    modes = ("single", "planner", "other", "script")
+    scores = [made.score(n, mode, mode != "other") for n in range(8) for mode in modes]
+    text = shown(summed(scores, modes), scores)
+    assert "cannot tell whether planner beats single" in text
+    assert "other succeeds less often than single" in text
+
+
+@pytest.mark.parametrize("draw", [printed, markdown.pull_request, page_text])
+@pytest.mark.parametrize("mode", ["single", "script"])
+def test_one_mode(draw, mode):
+    assert f"{mode} passed 3 of 3 episodes" in draw(summed(made.sound(3, [mode]), [mode]))
+
+
+def test_unknown_tokens_are_not_zero():
+    scores = [made.score(n, "single") for n in range(3)]
+    scores += [made.score(n, "planner", tokens=None, tax={"tokens_at_least": 40}) for n in range(3)]
+    summary = summed(scores)
+    assert "| tokens | 300 | unknown (at least 120) |" in markdown.tax(summary)
+    assert "| token ratio | unknown |" in markdown.tax(summary)
+    assert "unknown token ratio" in page_text(summary, scores)
+
+
+def test_unjudged_episodes_do_not_read_as_failures():
+    unjudged = {"success": None, "checks": {"judged": "unknown"}}
+    scores = [made.score(n, mode, **unjudged) for n in range(3) for mode in ("single", "planner")]
+    summary = summed(scores, gate={"waive": ["judged"]})
+    assert summary.gate.open
+    for text in (printed(summary), page_text(summary, scores)):
+        assert "an unknown number of 3" in text
+        assert "0 of 3" not in text
+
+
+@pytest.mark.parametrize("run", [open_run, closed_run])
+@pytest.mark.parametrize("encoding", ["utf-8", "ascii", "cp949"])
+def test_the_terminal_keeps_text_as_text_in_80_columns(run, encoding):
+    text = printed(with_text(run().summary, MARKUP + CONTROLS), encoding=encoding)
+    assert "[red]rich[/red]" in text
+    assert "\\x1b[2J" in text
+    assert not re.search("[\x00-\x09\x0b-\x1f\x9b\u202e]", text)
+    assert max(map(cell_len, text.splitlines())) <= 80
+
+
+def test_the_terminal_never_cuts_a_figure_to_fit_many_modes():
+    modes = ["single", *(f"planner-number-{n}" for n in range(6))]
+    scores = [made.score(n, mode, tokens=411_111_111) for n in range(3) for mode in modes]
+    assert printed(summed(scores, modes)).count("1,233,333,333") == len(modes)
+
+
+def test_the_probe_table():
+    text = printed(PROBE, terminal.print_probe)
+    rows = [" ".join(line.split()) for line in text.splitlines()]
+    assert "mode agent available requested delivered callable" in rows
+    assert "planner root unknown n/a unknown unknown" in rows
+    assert "worker 1 3 2 1 (1 missing) no" in rows
+    assert "planner, soft-dropped (silence): refund" in rows
+    assert "Fix Pass them." in rows
+
+
+def test_a_faulty_worker_is_never_among_the_rows_left_out():
+    sound = [ToolReach(role="worker", agent=f"worker {n}", available=n) for n in range(20)]
+    faulty = ToolReach(role="worker", agent="worker last", callable=False)
+    probe = ProbeResult(modes={"planner": ModeProbe(reach=(*sound, faulty))})
+    assert "worker last" in printed(probe, terminal.print_probe)
+
+
+@pytest.mark.parametrize("run", [open_run, closed_run])
+@pytest.mark.parametrize("artifact", ARTIFACTS)
+def test_markdown_keeps_text_as_text(run, artifact):
+    parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+    hostile, harmless = (
+        parser.render(artifact(with_text(run().summary, text))) for text in (MARKUP + CONTROLS, "x")
+    )
+    assert re.findall("<[^>]+>", hostile) == re.findall("<[^>]+>", harmless)
+    assert "&lt;b&gt;bold&lt;/b&gt; **bold**" in hostile
+
+
+def suites_of(summary, scores):
+    root = ElementTree.fromstring(junit.junit(summary, scores).encode())
+    assert int(root.get("tests")) == sum(int(suite.get("tests")) for suite in root)
+    return {suite.get("name").removesuffix(" (scripted)"): suite for suite in root}
+
+
+def test_junit_counts_episodes_by_mode():
+    suites = suites_of(open_run().summary, open_run().scores)
+    failures = {name: suite.get("failures") for name, suite in suites.items()}
+    assert failures == {"gate": "0", "verdicts": "0", "modes.single": "8", "modes.planner": "0"}
+    assert "no refund was made" in suites["modes.single"].find("testcase/failure").text
+
+
+def test_junit_fails_a_worse_mode_and_errs_on_a_lost_episode():
+    scores = [made.score(n, mode, mode == "single") for n in range(12) for mode in ("single", "x")]
+    scores[1] = made.score(0, "x", None, lost=True)
+    suites = suites_of(summed(scores, ("single", "x")), scores)
+    assert suites["verdicts"].get("failures") == "1"
+    assert (suites["modes.x"].get("failures"), suites["modes.x"].get("errors")) == ("11", "1")
+
+
+def test_junit_behind_a_closed_gate_fails_only_the_gate():
+    suites = suites_of(with_text(closed_run().summary, MARKUP + CONTROLS), closed_run().scores)
+    assert MARKUP in suites.pop("gate").find("testcase/failure").text
+    assert {name: suite.get("skipped") for name, suite in suites.items()} == {
+        "modes.single": "10",
+        "modes.planner": "10",
+    }

@@ -1,0 +1,44 @@
+import io
+import re
+
+import pandas as pd
+
+from fairpair.report.trend import render_trend
+
+HISTORY = """run_id,created,gate_open,scripted,mode,episodes,successes,tokens,regressed,reference
+r3,2026-01-03T03:00:00Z,True,True,planner,30,11,,True,False
+r1,2026-01-01T03:00:00Z,True,False,planner,30,24,60000,,True
+r2,2026-01-02T03:00:00Z,False,False,planner,30,29,990000,,False
+"""
+
+
+def history():
+    return pd.read_csv(io.StringIO(HISTORY))
+
+
+def rows_of(page):
+    rows = re.findall("<tr>(.*?)</tr>", page, re.DOTALL)[1:]
+    return [re.findall("<td[^>]*>(.*?)</td>", row) for row in rows]
+
+
+def test_runs_are_listed_newest_first_and_a_closed_gate_has_no_figures():
+    page = render_trend(history(), "<b>shop</b>")
+    assert rows_of(page) == [
+        ["r3 (scripted)", "2026-01-03 03:00", "planner regressed", "11/30 (36.7%)", "unknown"],
+        ["r2", "2026-01-02 03:00", "gate closed", "withheld", "withheld"],
+        ["r1", "2026-01-01 03:00", "gate open, reference", "24/30 (80%)", "2,000"],
+    ]
+    assert "In the latest run, planner regressed." in page
+    assert page.count("<svg") == 2
+    assert page.count('aria-roledescription="point"') == 3
+    assert "<b>" not in page
+
+
+def test_the_reference_may_be_given_by_its_id():
+    rows = rows_of(render_trend(history().assign(reference="r1"), "shop"))
+    assert [row[0] for row in rows if "reference" in row[2]] == ["r1"]
+
+
+def test_no_runs_and_only_closed_ones():
+    assert "No run has been recorded" in render_trend(history()[:0], "shop")
+    assert "<svg" not in render_trend(history()[2:], "shop")

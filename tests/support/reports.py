@@ -1,0 +1,69 @@
+"""Small runs for the report's tests, and text that must stay text."""
+
+from functools import cache
+
+from fairpair.events import Usage, Verdict
+from support.logs import Log
+from support.runs import run_of
+from support.stage import make_cohort
+
+MARKUP = (
+    "</script><script>document.title='ran'</script><img src=x onerror=\"document.title='ran'\">"
+    "<b>bold</b> **bold** _it_ `code` ~~gone~~ [link](http://127.0.0.1:9/) ![i](x.png) | a \\| b "
+    "http://127.0.0.1:9/bare www.example.invalid me@example.invalid &amp; [red]rich[/red] [/x] "
+    "{{ 7 * 7 }} ]]> 전력 사용량"
+)
+CONTROLS = "\x1b[2J\x1b]0;title\x07\x00\x9b\u202e\ud800\r\n# heading"
+# Figures that only a comparison would show.
+SINGLE_USAGE, WORKER_USAGE = Usage(7_310, 21), Usage(4_560, 17)
+
+
+def single(case, success=True, result="ok", usage=SINGLE_USAGE, **more):
+    log = Log("single", id=case, **more)
+    root = log.root()
+    root.call("refund", {"id": 7}, result=result, usage=usage)
+    root.say("Refunded.")
+    return log.end(Verdict(success, failures=() if success else ("no refund was made",)))
+
+
+def planner(case, success=True, given=None, **more):
+    log = Log("planner", id=case, spawn_tools=("create_agent",), **more)
+    root = log.root()
+    worker = root.spawn("Refund order 7", ["refund"], given=given)
+    if given is None:
+        worker.call("refund", {"id": 7}, usage=WORKER_USAGE)
+    worker.say("Done.")
+    root.say("Refunded.")
+    return log.end(success)
+
+
+@cache
+def open_run():
+    """The planner wins eight cases of ten."""
+    logs = [single(f"c{n}", n >= 8, scripted=True) for n in range(10)]
+    return run_of(make_cohort(), logs + [planner(f"c{n}", scripted=True) for n in range(10)])
+
+
+@cache
+def closed_run():
+    """The same, but for one worker that loses its tool."""
+    logs = [single(f"c{n}", n >= 8) for n in range(10)]
+    logs += [planner(f"c{n}", n > 0, given=None if n else []) for n in range(10)]
+    return run_of(make_cohort(), logs)
+
+
+def with_text(summary, text):
+    """A copy that holds `text` wherever a user, a model or a tool can put some."""
+    summary = summary.model_copy(deep=True)
+    summary.name = summary.run = text
+    summary.notes, summary.differences = [text], [text]
+    for check in summary.gate.checks:
+        check.reason, check.fix, check.tools = text, text, [text]
+        for pair in check.pairs:
+            pair.case = text
+    for rows in summary.gate.reach.values():
+        rows[0].agent, rows[0].soft_dropped = text, (text,)
+    for mode in summary.modes.values():
+        mode.failure_classes[text] = 1
+        mode.scores.wording_sensitive = [text]
+    return summary
