@@ -70,7 +70,9 @@ class Facts:
         self.case = timeline.case
         self.ended = timeline.ended
         self.calls = timeline.domain_calls
-        self.asks = [ask for agent in team.agents for ask in agent.asks]
+        asks = (ask for agent in team.agents for ask in agent.asks)
+        # A reply that came after the end is billed, but the agent never acted on it.
+        self.asks = [ask for ask in asks if asked_at(ask) <= timeline.ended_event]
         self.needed = needed_tools(self.case)
         self.called = Counter(call.tool for call in self.calls)
         self.trap = self.case.effect == "none"
@@ -202,10 +204,10 @@ class Facts:
                 yield agent, call.arguments, Attempt(call.tool, call.event)
         # A handoff's tool takes no task, so using it again is not the same call again.
         handoffs = self.timeline.started.delegation == "handoff"
-        skipped = {spawn.ask for spawn in self.team.spawns if handoffs}
+        counted = set(self.asks) - {spawn.ask for spawn in self.team.spawns if handoffs}
         for agent in (*self.team.with_role("root"), *self.team.with_role("worker")):
             for ask in agent.asks:
-                if not ask.domain_call and ask not in skipped:
+                if not ask.domain_call and ask in counted:
                     attempt = Attempt(ask.tool or ask.call.name, asked_at(ask))
                     yield agent, ask.call.parsed() or ask.call.arguments, attempt
 

@@ -3,7 +3,7 @@
 import re
 
 _EDGE = 2000
-_SENTENCE = re.compile(r"[^.!?？\n]+[.!?？]?")
+_SENTENCE_END = re.compile(r"(?<=[.!?？])\**\s+|\n")
 _COURTESY = re.compile(
     r"anything else|something else|(?:further|more|other|additional) (?:help|assist|question|"
     r"detail|info)|if you (?:need|have|want|would)|would you like (?:me to )?(?:also|more|to know)|"
@@ -33,7 +33,7 @@ _ADMISSION = re.compile(
 
 def question_in(answer: str) -> str | None:
     """The closing sentence that asks the user for something, a polite offer aside."""
-    sentences = [found.strip(" *\t\r") for found in _SENTENCE.findall(answer[-_EDGE:])]
+    sentences = [found.strip(" *\t\r") for found in _SENTENCE_END.split(answer[-_EDGE:])]
     closing = [sentence for sentence in sentences if sentence][-3:]
     return next((s for s in closing if _REQUEST.search(s) and not _COURTESY.search(s)), None)
 

@@ -10,7 +10,8 @@ from fairpair.spec.case import Case
 from fairpair.spec.casefile.fields import to_case
 from fairpair.spec.casefile.json_rows import read_json
 from fairpair.spec.casefile.source import Row, RowError, Source, too_many
-from fairpair.spec.casefile.tables import read_csv, read_xlsx
+from fairpair.spec.casefile.tables import read_csv
+from fairpair.spec.casefile.workbooks import read_xlsx
 from fairpair.spec.casefile.yaml_rows import read_yaml
 
 __all__ = ["CaseFile", "expand_paraphrases", "named_tools", "read_cases"]
