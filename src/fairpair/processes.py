@@ -44,7 +44,7 @@ def environment(*extras: Mapping[str, str]) -> dict[str, str]:
     return merged
 
 
-def tail(log: IO[bytes]) -> str:
+def tail(log: IO[Any]) -> str:
     """The end of a file that a process may still be writing."""
     size = os.fstat(log.fileno()).st_size
     data = os.pread(log.fileno(), _TAIL_BYTES, max(0, size - _TAIL_BYTES))

@@ -1,9 +1,11 @@
 """Cohorts for tests, and plain calls to an episode's two URLs."""
 
+import json
 from pathlib import Path
 
 import httpx
 
+from fairpair.episode.stage import Stage
 from fairpair.spec.cohort import Cohort
 
 MODES = {
@@ -36,3 +38,22 @@ def chat(endpoints, messages, **body):
 
 def of_kind(events, kind):
     return [event for event in events if isinstance(event, kind)]
+
+
+def counter_world(folder, *quirks, **keys):
+    """`counter_server.py` as a world. Its one case passes if `add` was called exactly once."""
+    case = {"id": "one", "instruction": "Add one.", "solution": [{"tool": "add"}]}
+    (folder / "cases.jsonl").write_text(json.dumps(case))
+    server = str(Path(__file__).with_name("counter_server.py"))
+    usual = {"kind": "mcp", "cases": "cases.jsonl", "judge": {"tool": "evaluate"}}
+    return {**usual, "command": ["python", "-S", server, *quirks], **keys}
+
+
+def play_one(cohort, mode="single", **overrides):
+    with Stage(cohort) as stage:
+        return stage.play(stage.cases[0], mode, **overrides)
+
+
+def only(events, kind):
+    (event,) = of_kind(events, kind)
+    return event

@@ -74,8 +74,8 @@ def _adapter(kind: type) -> TypeAdapter[Any]:
     return TypeAdapter(kind)
 
 
-def _plain(value: object) -> Json:
-    plain: Json = _adapter(type(value)).dump_python(value, exclude_defaults=True, warnings=False)
+def _plain(value: Any) -> Json:
+    plain: Json = _adapter(value.__class__).dump_python(value, exclude_defaults=True, warnings=False)
     return plain
 
 

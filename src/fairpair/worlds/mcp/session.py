@@ -76,7 +76,7 @@ class McpSession(Session):
             server = StdioServerParameters(
                 command=program, args=args, env=dict(self._hooks.env), cwd=self._hooks.folder
             )
-            async with stdio_client(server, errlog=self._log) as streams:  # type: ignore[arg-type]
+            async with stdio_client(server, errlog=self._log) as streams:
                 yield streams
             return
         token = self._hooks.env.get(self._spec.api_key_env or "")
@@ -129,7 +129,7 @@ class McpSession(Session):
         return result
 
     def _log_tail(self) -> str:
-        return processes.tail(self._log.buffer)
+        return processes.tail(self._log)
 
     def close(self) -> None:
         self._stack.close()

@@ -1,0 +1,198 @@
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+import uvicorn
+from mcp.server.mcpserver import MCPServer
+from starlette.responses import JSONResponse
+from support.processes import free_port, wait_until
+from support.stage import call_tool, counter_world, make_cohort, only, play_one, rpc
+
+from fairpair.episode.stage import Stage
+from fairpair.errors import BadInput, WorldError
+from fairpair.events import Ended, Judged, ToolResponse
+from fairpair.recorder import recording
+from fairpair.scoring.score import score_episode
+
+
+def counter(folder, *quirks, budget=None, **keys):
+    return make_cohort(folder, world=counter_world(folder, *quirks, **keys), budget=budget or {})
+
+
+def calling(name, results=None):
+    def agent(endpoints):
+        (results if results is not None else []).append(call_tool(endpoints, name))
+        return "done"
+
+    return agent
+
+
+def test_every_page_is_listed_and_the_judge_is_hidden(tmp_path):
+    seen = {}
+
+    def agent(endpoints):
+        seen["tools"] = rpc(endpoints.mcp_url, "tools/list").json()["result"]["tools"]
+        seen["judge"] = call_tool(endpoints, "evaluate")
+        seen["greeting"] = rpc(endpoints.mcp_url, "initialize").json()["result"]
+        call_tool(endpoints, "add")
+        return "added"
+
+    events = play_one(counter(tmp_path, "noisy"), agent=agent)
+    names = [tool["name"] for tool in seen["tools"]]
+    assert (len(names), "evaluate" in names) == (13, False)
+    assert seen["tools"][0]["annotations"] == {"readOnlyHint": False}
+    assert seen["judge"]["isError"]
+    assert seen["greeting"]["instructions"] == "Count."
+    verdict = only(events, Judged).verdict
+    assert (verdict.success, verdict.failures) == (True, ("one|one|added",))
+
+
+def test_errors_images_and_structured_results_pass_through(tmp_path):
+    results = []
+    with Stage(counter(tmp_path)) as stage:
+        stored = [
+            only(stage.play(stage.cases[0], "single", agent=calling(name, results)), ToolResponse)
+            for name in ("fail", "picture", "structured", "confirm")
+        ]
+    assert (results[0]["isError"], stored[0].is_error, stored[0].text) == (
+        True,
+        True,
+        "no such order",
+    )
+    assert results[1]["content"] == [{"type": "image", "data": "aGk=", "mimeType": "image/png"}]
+    assert stored[1].text == "[image image/png]"
+    assert results[2]["structuredContent"] == {"total": 3, "none": None}
+    assert json.loads(stored[2].text)["total"] == 3
+    assert (stored[3].elicited, stored[3].text) == (True, "decline")
+    assert not any(response.world_fault for response in stored)
+
+
+@pytest.mark.parametrize(
+    ("quirk", "message"),
+    [("stuck", "does not advance"), ("broken", "the database is missing"), ("crowded", "2,000")],
+)
+def test_a_world_that_cannot_list_its_tools_says_why(tmp_path, quirk, message):
+    with pytest.raises(WorldError, match=message):
+        play_one(counter(tmp_path, quirk))
+
+
+def test_a_mistyped_judge_is_not_handed_to_agents(tmp_path):
+    with pytest.raises(WorldError, match="Did you mean evaluate"):
+        play_one(counter(tmp_path, judge={"tool": "evalute"}))
+
+
+def test_a_case_that_names_a_tool_the_world_lacks_is_refused_with_its_row(tmp_path):
+    cohort = counter(tmp_path)
+    (tmp_path / "cases.jsonl").write_text(
+        '{"id": "a", "instruction": "A"}\n{"id": "b", "instruction": "B", "expected_tool": "reed"}'
+    )
+    with pytest.raises(BadInput, match=r"cases.jsonl.* 2.*no tool reed. Did you mean read"):
+        play_one(cohort)
+
+
+def test_a_pack_over_the_providers_limit_is_refused():
+    with pytest.raises(BadInput, match=r"35 tools.*takes 20"):
+        play_one(make_cohort(model={"scripted": True, "max_tools": 20}))
+
+
+def test_a_world_that_dies_mid_call_leaves_a_lost_episode(tmp_path):
+    events = play_one(counter(tmp_path), agent=calling("die"))
+    assert only(events, ToolResponse).world_fault
+    score = score_episode(events)
+    assert (score.outcome.success, score.outcome.lost) == (None, True)
+    assert [failure.name for failure in score.failures][:2] == ["judge_error", "world_error"]
+
+
+@pytest.mark.parametrize(("quirk", "why"), [("judge-hangs", "took over"), ("judge-prose", "PASS")])
+def test_a_judge_that_hangs_or_talks_gives_no_verdict(tmp_path, quirk, why):
+    judge = {"tool": "evaluate", "seconds": 0.5 if quirk == "judge-hangs" else 60}
+    events = play_one(counter(tmp_path, quirk, judge=judge))
+    assert why in only(events, Judged).error
+    score = score_episode(events)
+    assert (score.outcome.judge_source, score.failure_class) == ("none", "judge_error")
+
+
+def test_a_result_past_the_limit_ends_only_its_episode(tmp_path):
+    with Stage(counter(tmp_path)) as stage:
+        ended = only(stage.play(stage.cases[0], "single", agent=calling("huge")), Ended)
+        after = stage.play(stage.cases[0], "single")
+    assert (ended.reason, ended.detail) == ("limit", "a result of huge was over 8 MiB")
+    assert only(after, Judged).verdict.success
+
+
+def test_a_command_judge_sees_the_state_while_a_call_hangs(tmp_path, monkeypatch):
+    monkeypatch.setattr(recording, "CALL_GRACE_SECONDS", 0.1)
+    (tmp_path / "judge.py").write_text(
+        "import json, os, sys\n"
+        "print('judging')\n"
+        "done = os.path.exists(os.environ['FAIRPAIR_EPISODE_DIR'] + '/count')\n"
+        "print(json.dumps({'success': done, 'failures': [json.load(sys.stdin)['case']]}))"
+    )
+
+    def agent(endpoints):
+        call_tool(endpoints, "add")
+        return call_tool(endpoints, "hang")
+
+    cohort = counter(tmp_path, budget={"seconds": 2}, judge={"command": ["python", "judge.py"]})
+    events = play_one(cohort, agent=agent)
+    assert only(events, Judged).verdict.failures == ("one",)
+    outcome = score_episode(events).outcome
+    assert (outcome.success, outcome.judge_source) == (True, "fallback")
+
+
+@contextmanager
+def http_world(reset_status=200):
+    """The SDK's own server with one global state, a reset and a judge."""
+    server, log = MCPServer("counter", log_level="ERROR"), []
+
+    @server.tool()
+    def add() -> int:
+        log.append("add")
+        return 1
+
+    @server.custom_route("/reset", ["POST"])
+    async def reset(request):
+        log.append("reset")
+        return JSONResponse(await request.json(), reset_status)
+
+    @server.custom_route("/judge", ["POST"])
+    async def judge(request):
+        log.append("judge")
+        return JSONResponse({"success": log[-3:-1] == ["reset", "add"], "pass_percentage": 100})
+
+    port = free_port()
+    web = uvicorn.Server(uvicorn.Config(server.streamable_http_app(), port=port, log_level="error"))
+    thread = threading.Thread(target=web.run)
+    thread.start()
+    wait_until(lambda: web.started)
+    base = f"http://127.0.0.1:{port}"
+    keys = {"url": f"{base}/mcp", "reset": f"{base}/reset", "judge": {"url": f"{base}/judge"}}
+    try:
+        yield {"command": None, **keys}, log
+    finally:
+        web.should_exit = True
+        thread.join()
+
+
+def test_a_url_world_runs_one_episode_at_a_time_from_reset_to_judge(tmp_path):
+    with http_world() as (keys, log), Stage(counter(tmp_path, **keys)) as stage:
+        log.clear()
+        with ThreadPoolExecutor(4) as pool:
+            logs = list(pool.map(lambda n: stage.play(stage.cases[0], "single", n), range(4)))
+    assert log == ["reset", "add", "judge"] * 4
+    assert all(only(events, Judged).verdict.success for events in logs)
+    assert (stage.concurrency, logs[0][0].fresh) == (1, "reset")
+
+
+def test_a_url_with_an_episode_in_it_runs_side_by_side(tmp_path):
+    with http_world() as (keys, _):
+        cohort = counter(tmp_path, **keys | {"url": keys["url"] + "?episode={episode}"})
+        assert only(play_one(cohort), Judged).verdict.success
+    assert Stage(cohort).concurrency == 4
+
+
+def test_a_failed_reset_starts_no_episode(tmp_path):
+    with http_world(500) as (keys, _), pytest.raises(WorldError, match="answered 500"):
+        play_one(counter(tmp_path, **keys))
