@@ -1,7 +1,7 @@
 """An event log with each request beside its response."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from fairpair import globs
@@ -82,6 +82,7 @@ class Timeline:
                 case Graded():
                     self.graded = event
         self.model_calls = list(model_calls.values())
+        _continue_threads(self.model_calls)
         self.domain_calls = [call for call in mcp_calls.values() if not call.request.refused]
         self.refused_calls = [call for call in mcp_calls.values() if call.request.refused]
 
@@ -94,3 +95,17 @@ class Timeline:
         else:
             read_only = self.pack[call.tool].read_only if call.tool in self.pack else None
         return None if read_only is None else not read_only
+
+
+def _continue_threads(calls: Sequence[ModelCall]) -> None:
+    """An Anthropic thread is sent its system prompt and tools once, and they hold for each turn."""
+    by_response: dict[str | None, ModelRequest] = {}
+    for call in calls:
+        request = call.request
+        if request.dialect == "messages" and request.previous_response_id and not request.tools:
+            earlier = by_response.get(request.previous_response_id)
+            head = [m for m in earlier.messages[:1] if m.speaker == "system"] if earlier else []
+            tools = earlier.tools if earlier else None
+            call.request = replace(request, messages=(*head, *request.messages), tools=tools)
+        if call.response:
+            by_response[call.response.response_id] = call.request

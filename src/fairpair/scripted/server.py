@@ -14,7 +14,7 @@ from typing import Self
 from aiohttp import web
 
 from fairpair import jsontext, limits
-from fairpair.events import Message, ToolCall
+from fairpair.events import Message, Tool, ToolCall
 from fairpair.jsontext import Json
 from fairpair.scripted.turn import Billed, Call, Policy, Turn, count_tokens
 from fairpair.wire import DIALECTS, Dialect, Reply, Request
@@ -45,7 +45,9 @@ class ScriptedModel:
         self._pool = ThreadPoolExecutor(_BLOCKED_POLICIES) if blocking else None
         self._port = port
         self._numbers = itertools.count(1)
-        self._histories: OrderedDict[str, tuple[Message, ...]] = OrderedDict()
+        self._histories: OrderedDict[str, tuple[tuple[Message, ...], tuple[Tool, ...]]] = (
+            OrderedDict()
+        )
         self._closing: Future[None] = Future()
 
     @property
@@ -100,7 +102,8 @@ class ScriptedModel:
             if previous not in self._histories:
                 return self._refuse(dialect, Turn(f"Response {previous} not found.", status=400))
             own, rest = request.messages[:instructions], request.messages[instructions:]
-            request = replace(request, messages=own + self._histories[previous] + rest)
+            history, tools = self._histories[previous]
+            request = replace(request, messages=own + history + rest, tools=request.tools or tools)
         turn = await self._turn(request)
         if turn.delay:
             await asyncio.sleep(turn.delay)
@@ -112,7 +115,10 @@ class ScriptedModel:
         self.ledger.append(Billed(turn.label, usage, request.model, _key(http), response_id))
         if dialect.route == "responses" and body.get("store") is not False:
             # As at OpenAI, instructions are not carried over to the next request.
-            self._store(response_id, (*request.messages[instructions:], message))
+            self._store(response_id, (*request.messages[instructions:], message), ())
+        elif dialect.route == "messages" and body.get("thread"):
+            # An Anthropic thread keeps the system prompt and the tools too.
+            self._store(response_id, (*request.messages, message), request.tools)
         reported = usage if turn.report_usage else None
         reply = Reply(message=message, usage=reported, response_id=response_id)
         if request.stream:
@@ -134,8 +140,10 @@ class ScriptedModel:
         text = call.arguments if isinstance(call.arguments, str) else jsontext.dumps(call.arguments)
         return ToolCall(f"call_{next(self._numbers):08d}", call.name, text)
 
-    def _store(self, response_id: str, history: tuple[Message, ...]) -> None:
-        self._histories[response_id] = history
+    def _store(
+        self, response_id: str, history: tuple[Message, ...], tools: tuple[Tool, ...]
+    ) -> None:
+        self._histories[response_id] = history, tools
         if len(self._histories) > _STORED_RESPONSES:
             self._histories.popitem(last=False)
 

@@ -32,6 +32,7 @@ class AnthropicMessages:
             messages += read_message(entry)
         choice = table(body.get("tool_choice"))
         output_format = table(body.get("output_config")).get("format") or body.get("output_format")
+        thread = table(body.get("thread"))
         return Request(
             model=string(body.get("model")) or None,
             messages=tuple(messages),
@@ -41,6 +42,7 @@ class AnthropicMessages:
                 if (name := _name(entry))
             ),
             stream=bool(body.get("stream")),
+            previous_response_id=string(thread.get("previous_message_id")) or None,
             output_schema=table(table(output_format).get("schema")) or None,
             forced_tool="*" if choice.get("type") == "any" else _name(choice) or None,
             calls_forbidden=choice.get("type") == "none",
