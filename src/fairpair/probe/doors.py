@@ -8,7 +8,7 @@ from typing import Any, Literal
 from fairpair import jsontext
 from fairpair.events import Tool
 from fairpair.jsontext import Json
-from fairpair.scoring.roles.spawn_tools import _TOOLS_KEY as TOOLS_KEY
+from fairpair.scoring.roles.spawn_tools import TOOLS_KEY
 from fairpair.scripted import arguments
 from fairpair.scripted.plan import words
 from fairpair.scripted.rosters import named_workers

@@ -13,6 +13,7 @@ from fairpair.probe.spelling import spelled_by, spelled_in
 from fairpair.probe.stand_in import NONCE
 from fairpair.scoring.names import is_spawn_tool, match_tools
 from fairpair.scripted import arguments
+from fairpair.scripted.group_chat import STOP_WORD
 from fairpair.scripted.rosters import speakers
 from fairpair.scripted.turn import Call, Turn
 from fairpair.spec.cohort import Mode
@@ -176,7 +177,7 @@ class Driver:
         if request.output_schema:
             return Turn(jsontext.dumps(arguments.fill(request.output_schema, text)))
         done = all(attempt.sent is not None for attempt in self.attempts)
-        return Turn(f"{text} TERMINATE" if done and "TERMINATE" in _prompt(request) else text)
+        return Turn(f"{text} {STOP_WORD}" if done and STOP_WORD in _prompt(request) else text)
 
     def _goal(self) -> str:
         return f"Probe errand {next(self._numbers)}: call one of your tools, then report."

@@ -1,24 +1,19 @@
 """Making sense of the tools that an unknown agent offers its model."""
 
-import re
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
 
 from fairpair import globs
 from fairpair.events import Tool
-from fairpair.jsontext import Json
 from fairpair.scoring.names import HANDOFF_TOOLS, Names, is_spawn_tool
+from fairpair.scripted.arguments import fill
 from fairpair.scripted.plan import is_lookup, words
+from fairpair.scripted.rosters import named_workers
 from fairpair.scripted.turn import Call
-from fairpair.wire.fields import string, table, tables
+from fairpair.wire.fields import table
 
 SEARCH_TOOL = "search_tools"
 _GOAL_KEYS = ("goal", "task", "input", "request", "prompt", "description", "query", "message")
-# Frameworks list their workers in the spawn's description: "- name: ..." or "coworkers: name".
-_LISTED_WORKER = re.compile(r"^\s*- ([\w -]+):|coworkers: ([^,\n]+)", re.MULTILINE)
-_BLANKS: Json = {"integer": 0, "number": 0, "boolean": False, "null": None}
-_SCHEMA_DEPTH = 8
 
 
 def is_handoff(name: str) -> bool:
@@ -63,9 +58,7 @@ class Offer:
 
 
 def spawn_call(tool: Tool, goal: str, needed: Sequence[str]) -> Call:
-    listed = _LISTED_WORKER.search(tool.description)
-    worker = (listed[1] or listed[2]).strip() if listed else "worker"
-    arguments = table(example(tool.schema, worker))
+    arguments = fill(tool.schema, next(iter(named_workers(tool.description)), "worker"))
     if key := _goal_key(tool):
         arguments[key] = goal
     for key, schema in table(tool.schema.get("properties")).items():
@@ -78,27 +71,3 @@ def _goal_key(tool: Tool) -> str | None:
     properties = table(tool.schema.get("properties")).items()
     texts = [k for k, v in properties if table(v).get("type") == "string" and "enum" not in v]
     return next((key for key in (*_GOAL_KEYS, *texts) if key in texts), None)
-
-
-def example(schema: Json, text: str, root: Json | None = None, depth: int = 0) -> Any:
-    """The least value that fits `schema`, with `text` wherever a string is required."""
-    root = root or schema
-    if depth > _SCHEMA_DEPTH:
-        return None
-    if reference := string(schema.get("$ref")):
-        target = table(table(root.get("$defs")).get(reference.rpartition("/")[2]))
-        return example(target, text, root, depth + 1)
-    if options := tables(schema.get("anyOf") or schema.get("oneOf")):
-        return example(options[0], text, root, depth + 1)
-    if isinstance(values := schema.get("enum"), list) and values:
-        return values[0]
-    kind = schema.get("type", "object" if "properties" in schema else "string")
-    kind = string(kind[0] if isinstance(kind, list) and kind else kind)
-    if kind == "object":
-        required = schema.get("required")
-        return {
-            key: example(table(value), text, root, depth + 1)
-            for key, value in table(schema.get("properties")).items()
-            if isinstance(required, list) and key in required
-        }
-    return [] if kind == "array" else schema.get("const", _BLANKS.get(kind, text))

@@ -10,11 +10,12 @@ from fairpair import jsontext
 from fairpair.events import Message, Tool
 from fairpair.scoring.names import Names
 from fairpair.scripted import plan
+from fairpair.scripted.arguments import fill
 from fairpair.scripted.finder import CaseFinder
+from fairpair.scripted.group_chat import closing_word, next_speaker
 from fairpair.scripted.offers import (
     SEARCH_TOOL,
     Offer,
-    example,
     is_handoff,
     spawn_call,
     takes_answer,
@@ -72,6 +73,10 @@ class Solver:
         return dice.choice(_MISTAKES[shape]) if dice.random() < self._stumble else None
 
     def __call__(self, request: Request) -> Turn:
+        if speaker := next_speaker(request):
+            return Turn(speaker, label="root")
+        if report := closing_word(request):
+            return Turn(report, label="worker")
         offer = Offer(request.tools, self._known)
         case, prompt, results = self._situation(request.messages)
         goal = _GOAL.search(prompt)
@@ -166,9 +171,9 @@ def _obey(turn: Turn, request: Request) -> Turn:
                 bool(tool.schema.get("required")),
             ),
         )
-        return Turn(calls=[Call(tool.name, table(example(tool.schema, turn.text)))])
+        return Turn(calls=[Call(tool.name, fill(tool.schema, turn.text))])
     if request.output_schema and not turn.calls:
-        return Turn(jsontext.dumps(example(request.output_schema, turn.text)))
+        return Turn(jsontext.dumps(fill(request.output_schema, turn.text)))
     return turn
 
 

@@ -12,7 +12,7 @@ from fairpair.scoring.roles.periods import Periods
 from fairpair.scoring.roles.turns import Conversation, Turn
 from fairpair.scoring.team import Ask
 
-_TOOLS_KEY = re.compile(r"(^|_)tools$|tool_?(names|ids|list)$|[a-z]Tools$", re.IGNORECASE)
+TOOLS_KEY = re.compile(r"(^|_)tools$|tool_?(names|ids|list)$|[a-z]Tools$", re.IGNORECASE)
 QUOTED, EXACT = 1, 2
 
 
@@ -28,7 +28,7 @@ class Order:
         arguments = self.ask.call.parsed()
         if arguments is None:
             return [self.ask.call.arguments], None
-        key = next(filter(_TOOLS_KEY.search, arguments), None)
+        key = next(filter(TOOLS_KEY.search, arguments), None)
         listed = arguments.pop(key) if key else None
         if isinstance(listed, str):
             listed = texts.structure(listed) or re.findall(r"[^\s,\[\]]+", listed)

@@ -1,0 +1,26 @@
+"""The parts of a group chat that hold no tools: the selector, and whoever ends the chat."""
+
+import re
+
+from fairpair.scripted.rosters import speakers
+from fairpair.wire import Request
+
+STOP_WORD = "TERMINATE"
+
+
+def next_speaker(request: Request) -> str | None:
+    """The one who has said least, if the request is a selector's."""
+    names = speakers(request)
+    history = "\n".join(message.text for message in request.messages) if names else ""
+
+    def turns(name: str) -> int:
+        return len(re.findall(rf"^{re.escape(name)}:", history, re.MULTILINE))
+
+    return min(names, key=turns, default=None)
+
+
+def closing_word(request: Request) -> str | None:
+    """What the last speaker said, if this one has no tools and is told to end the chat."""
+    if request.tools or len(request.messages) < 3 or STOP_WORD not in request.messages[0].text:
+        return None
+    return f"{request.messages[-1].text} {STOP_WORD}"
