@@ -41,7 +41,7 @@ def tax_of(timeline: Timeline, team: Team) -> Tax:
         unattributed_tokens=tokens(of("unattributed")),
         handoff_tokens=tokens(spawning),
         repeated_tokens=tokens(_only_repeating(team, repeats)),
-        cost=0.0 if started.shape == "script" and not calls else _cost(whole, started.prices),
+        cost=0.0 if started.shape == "script" and not calls else cost_of(whole, started.prices),
         seconds=timeline.ended.seconds,
         model_calls=len(calls),
         other_requests=sum(isinstance(event, OtherRequest) for event in timeline.events),
@@ -94,7 +94,7 @@ def _peak(calls: Iterable[ModelCall]) -> int | None:
     return None if usages is None else max((usage.input for usage in usages), default=0)
 
 
-def _cost(usage: Usage | None, prices: Prices | None) -> float | None:
+def cost_of(usage: Usage | None, prices: Prices | None) -> float | None:
     if usage is None or prices is None:
         return None
     cached = prices.input if prices.cached_input is None else prices.cached_input
