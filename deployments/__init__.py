@@ -1,1 +1,1 @@
-"""The cohorts that prefect.yaml schedules."""
+"""The cohorts that `prefect.yaml` deploys, and what `fairpair up` starts."""

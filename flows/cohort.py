@@ -5,11 +5,12 @@ from fairpair.tasks.fan_out import fan_out
 from prefect import flow
 
 from fairpair.pipeline.execution import Execution
+from fairpair.pipeline.regressions import raise_unless_steady
 from fairpair.scoring.summary import Summary
 
 
 def run_steps(execution: Execution) -> Summary:
-    """Inside any flow. A closed gate or a spent cap fails it, after all is published."""
+    """Inside any flow. A closed gate, a spent cap or a regression fails it, once published."""
     with view.watched(execution):
         with execution.underway():
             steps.rebuild(execution)
@@ -22,8 +23,12 @@ def run_steps(execution: Execution) -> Summary:
             gated = steps.gate(execution)
             summary = steps.publish(execution, gated)
         view.show(execution, summary)
+        night = steps.compare(execution) if execution.nightly else None
+        if night:
+            view.show_night(execution, summary, night)
         steps.export(execution, gated)
     execution.raise_unless_whole(summary)
+    raise_unless_steady(night)
     return summary
 
 

@@ -9,8 +9,19 @@ from prefect.context import TaskRunContext
 from fairpair.errors import WorldError
 from fairpair.pipeline.player import Played, player_for
 from fairpair.pipeline.schedule import Slot
+from fairpair.report.escape import one_line
+from fairpair.spec.manifest import digest_of
 
 _RETRIES = 2
+_LONGEST_CASE = 80
+
+
+def _name(parameters: dict[str, Any]) -> str:
+    """A case id is any text, of any length."""
+    case = one_line(parameters["case"])
+    if len(case) > _LONGEST_CASE:
+        case = f"{case[:_LONGEST_CASE]}…{digest_of(parameters['case'])[:6]}"
+    return "{cohort} / {case} / {mode} / trial {trial}".format_map(parameters | {"case": case})
 
 
 def _world_did_not_start(task: Any, task_run: Any, state: Any) -> bool:
@@ -18,7 +29,7 @@ def _world_did_not_start(task: Any, task_run: Any, state: Any) -> bool:
 
 
 @task(
-    task_run_name="{cohort} / {case} / {mode} / trial {trial}",
+    task_run_name=_name,
     retries=_RETRIES,
     retry_delay_seconds=[1, 3],
     retry_condition_fn=_world_did_not_start,

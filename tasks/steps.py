@@ -6,7 +6,9 @@ from prefect.cache_policies import NO_CACHE
 from fairpair.pipeline import publish as publishing
 from fairpair.pipeline.execution import Execution
 from fairpair.pipeline.publish import Gated
+from fairpair.pipeline.regressions import record_night
 from fairpair.scoring.summary import Summary
+from fairpair.store.history import Night
 
 # The store is the record, so Prefect neither caches nor keeps results. Time limits are the
 # cohort's own: Prefect's could not pause while a provider or the store is waited for.
@@ -40,6 +42,11 @@ def gate(execution: Execution) -> Gated:
 @step
 def publish(execution: Execution, gated: Gated) -> Summary:
     return publishing.publish(execution.run, gated)
+
+
+@step
+def compare(execution: Execution) -> Night | None:
+    return record_night(execution.run, execution.history)
 
 
 @step

@@ -5,18 +5,23 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from urllib.parse import quote
 from uuid import UUID
 
 from fairpair.tasks.steps import step
 from prefect import artifacts
+from prefect.client.orchestration import get_client
+from prefect.context import FlowRunContext
 from prefect.events import emit_event
 from prefect.logging.handlers import APILogHandler
 
 from fairpair.pipeline.execution import Execution
-from fairpair.report import markdown
+from fairpair.report import comparison, escape, markdown
+from fairpair.scoring.results import ProbeResult
 from fairpair.scoring.summary import Summary
 from fairpair.spec.manifest import digest_of
+from fairpair.store import Folder
+from fairpair.store.history import TREND, Night
 from fairpair.store.run_folder import REPORT
 
 _PROGRESS_SECONDS = 2.0
@@ -27,7 +32,7 @@ log = logging.getLogger(__name__)
 def artifact_key(cohort: str, what: str) -> str:
     """The same for every run of a cohort, so that the UI shows its history."""
     slug = re.sub(r"[^a-z0-9]+", "-", cohort.lower()).strip("-")
-    return f"{slug if cohort.isascii() else digest_of(cohort)}-{what}"
+    return f"{slug if slug and cohort.isascii() else digest_of(cohort)}-{what}"
 
 
 @contextmanager
@@ -52,34 +57,68 @@ def watched(execution: Execution) -> Iterator[None]:
         ours.removeHandler(handler)
 
 
+def name_run(name: str) -> None:
+    """Prefect names a deployment's run before anyone has read its cohort."""
+    context = FlowRunContext.get()
+    if context and context.flow_run:
+        with best_effort(), get_client(sync_client=True) as client:
+            client.set_flow_run_name(context.flow_run.id, name)
+            context.flow_run.name = name
+
+
 @step
 def show(execution: Execution, summary: Summary) -> None:
     name, folder = execution.cohort.name, execution.run.folder
     pages = {"scorecard": markdown.scorecard, "tax": markdown.tax, "classes": markdown.classes}
+    if not summary.gate.open:
+        checks = ", ".join(summary.gate.failed_checks)
+        _announce("gate-closed", execution, summary, f"The gate is closed by {checks}.")
     with best_effort():
-        if not summary.gate.open:
-            announce("gate-closed", summary, f"Closed by {', '.join(summary.gate.failed_checks)}")
         for what, page in pages.items():
             artifacts.create_markdown_artifact(page(summary), key=artifact_key(name, what))
-        artifacts.create_link_artifact(
-            folder.link(REPORT), "report.html", artifact_key(name, "report")
-        )
+        _link(folder, REPORT, artifact_key(name, "report"))
 
 
-def announce(what: str, summary: Summary, message: str) -> None:
+@step
+def show_night(execution: Execution, summary: Summary, night: Night) -> None:
+    name, found = execution.cohort.name, night.comparison
+    if found and found.regressed:
+        _announce("regression", execution, summary, comparison.verdict(found))
+    with best_effort():
+        if found:
+            page = comparison.markdown(found)
+            artifacts.create_markdown_artifact(page, key=artifact_key(name, "comparison"))
+        _link(execution.history.folder, TREND, artifact_key(name, "trend"))
+
+
+def show_probe(cohort: str, probe: ProbeResult) -> None:
+    with best_effort():
+        artifacts.create_markdown_artifact(markdown.probe(probe), key=artifact_key(cohort, "probe"))
+
+
+def _link(folder: Folder, name: str, key: str) -> None:
+    # Browsers follow no file: link from a served page, so the path is there to copy.
+    where = escape.code_span(f"{folder.url}/{name}")
+    link = quote(folder.link(name), safe=":/?=&%#@[]")  # A bracket would end a Markdown link.
+    artifacts.create_link_artifact(link, name, key, description=where)
+
+
+def _announce(what: str, execution: Execution, summary: Summary, message: str) -> None:
     """Emit the Prefect event `fairpair.WHAT`."""
-    resource: dict[str, Any] = {
-        "prefect.resource.id": f"fairpair.cohort.{summary.name}",
-        "prefect.resource.name": summary.name,
+    name = execution.cohort.name
+    resource = {"prefect.resource.id": f"fairpair.cohort.{name}", "prefect.resource.name": name}
+    payload = {
+        "run": summary.run,
+        "report": execution.run.folder.link(REPORT),
+        "scripted": summary.scripted,
+        "text": f"{name}{' (scripted model)' * summary.scripted}: {message}",
     }
-    payload = {"run": summary.run, "message": message, "scripted": summary.scripted}
-    emit_event(f"fairpair.{what}", resource, payload=payload)
+    with best_effort():
+        emit_event(f"fairpair.{what}", resource, payload=payload)
 
 
 class _RunLog(APILogHandler):
     def emit(self, record: logging.LogRecord) -> None:
-        from prefect.context import FlowRunContext
-
         if FlowRunContext.get():  # Our own background threads belong to no run.
             super().emit(record)
 

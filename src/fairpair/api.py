@@ -28,7 +28,10 @@ def run(cohort: str | Path, store: str | Path = DEFAULT_STORE) -> Run:
     """Run a cohort file. A closed gate is a result too: see `summary["gate"]["open"]`."""
     from fairpair.flows.launch import launch
     from fairpair.pipeline.execution import Execution
+    from fairpair.spec.load import load_cohort
+    from fairpair.tasks.blocks import fill_keys
 
+    fill_keys(load_cohort(cohort), store)
     execution = Execution.start(cohort, store)
     with suppress(GateClosed, Unfinished):
         launch(execution)

@@ -31,5 +31,15 @@ class GateClosed(FairpairError):
     exit_code = 3
 
 
+class Regressed(FairpairError):
+    """The run was published, and is worse than its reference."""
+
+    exit_code = 4
+
+
+class NotCompared(FairpairError):
+    """The run was published, and could not be compared with its reference."""
+
+
 class Unfinished(FairpairError):
     """The run was published as far as its cap on spend allowed."""

@@ -12,6 +12,8 @@ COMMANDS = {
     "run": "fairpair.cli.run:run",
     "resume": "fairpair.cli.run:resume",
     "report": "fairpair.cli.report:report",
+    "compare": "fairpair.cli.compare:compare",
+    "up": "fairpair.cli.up:up",
     "export": "fairpair.cli.report:export",
     "mcp": "fairpair.cli.bridge:mcp",
     "check": "fairpair.cli.check:check",

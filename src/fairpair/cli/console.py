@@ -13,6 +13,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 if TYPE_CHECKING:
     from fairpair.scoring.summary import Summary
+    from fairpair.store.history import History
 
 _LINE_SECONDS = 5.0
 
@@ -84,3 +85,19 @@ def show_summary(summary: "Summary", as_json: bool) -> int:
     if not summary.gate.open:
         return GateClosed.exit_code
     return Unfinished.exit_code if summary.stopped else 0
+
+
+def show_night(history: "History", run_id: str, to_stderr: bool) -> None:
+    """Print how a nightly run compares with the reference."""
+    from fairpair.report.comparison import print_comparison
+    from fairpair.store.history import TREND
+
+    if not (night := history.night(run_id)):
+        return
+    out = sys.stderr if to_stderr else sys.stdout
+    print(f"Trend: {history.folder.url}/{TREND}", file=out)
+    if night.comparison:
+        print(file=out)
+        print_comparison(night.comparison, Console(file=out))
+    elif night.gate_open:
+        print("This run is the reference for later ones.", file=out)

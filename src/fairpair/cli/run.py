@@ -20,6 +20,7 @@ def run(
     *,
     store: str = "runs",
     json: bool = False,
+    nightly: bool = False,
     case: Names = (),
     level: Names = (),
     mode: Names = (),
@@ -40,6 +41,9 @@ def run(
         A folder, or s3://BUCKET/PREFIX.
     json
         Print summary.json and nothing else.
+    nightly
+        Compare the run with the store's pinned reference, add it to the history, and exit 4 on a
+        regression.
     case
         Run only this case. Repeat it for more.
     level
@@ -74,11 +78,17 @@ def run(
         api_key_env=api_key_env,
     )
     path = cohort or DEMO_COHORT
-    load_cohort(path, overrides)  # A mistyped key should not wait for the imports below.
+    loaded = load_cohort(path, overrides)  # A mistyped key should not wait for the imports below.
     from fairpair.pipeline.execution import Execution
+    from fairpair.tasks.blocks import fill_keys
 
-    cap = Spend(tokens=max_tokens, cost=max_cost)
-    return _carry_out(lambda: Execution.start(path, store, overrides, cap), json)
+    def prepare() -> Execution:
+        fill_keys(loaded, store)
+        execution = Execution.start(path, store, overrides, Spend(tokens=max_tokens, cost=max_cost))
+        execution.nightly = nightly
+        return execution
+
+    return _carry_out(prepare, json)
 
 
 def resume(
@@ -107,16 +117,21 @@ def resume(
     """
     from fairpair.pipeline.execution import Execution
     from fairpair.spec.cohort import Spend
+    from fairpair.store.run_folder import RunFolder
+    from fairpair.tasks.blocks import fill_model_keys, fill_store_keys
 
+    fill_store_keys(run)
+    fill_model_keys(RunFolder.existing(run).manifest().cohort)
     cap = Spend(tokens=max_tokens, cost=max_cost)
     return _carry_out(lambda: Execution.resume(run, cohort, cap), json)
 
 
 def _carry_out(prepare: Callable[[], "Execution"], as_json: bool) -> int:
-    from fairpair.cli.console import notes, progress_bar, show_summary
-    from fairpair.errors import GateClosed, Unfinished
+    from fairpair.cli.console import notes, progress_bar, show_night, show_summary
+    from fairpair.errors import GateClosed, NotCompared, Regressed, Unfinished
     from fairpair.flows.launch import launch
 
+    worse: Regressed | NotCompared | None = None
     with notes() as console:
         execution = prepare()
         try:
@@ -125,4 +140,11 @@ def _carry_out(prepare: Callable[[], "Execution"], as_json: bool) -> int:
                 launch(execution)
         except (GateClosed, Unfinished) as error:
             console.print(str(error), markup=False, highlight=False, soft_wrap=True)
-    return show_summary(execution.run.finished_summary(), as_json)
+        except (Regressed, NotCompared) as error:
+            worse = error
+    code = show_summary(execution.run.finished_summary(), as_json)
+    if execution.nightly:
+        show_night(execution.history, execution.run.url.rpartition("/")[2], as_json)
+    if worse:
+        raise worse
+    return code

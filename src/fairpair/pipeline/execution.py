@@ -4,7 +4,7 @@ import logging
 import secrets
 import shlex
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal, Self
@@ -24,6 +24,7 @@ from fairpair.spec.cohort import Cohort, Spend
 from fairpair.spec.load import load_cohort
 from fairpair.spec.manifest import Manifest, Overrides
 from fairpair.store import open_folder
+from fairpair.store.history import History
 from fairpair.store.lock import locked
 from fairpair.store.outbox import Outbox
 from fairpair.store.run_folder import MANIFEST, PROBE, SUMMARY, RunFolder, timestamp
@@ -52,6 +53,7 @@ class Execution:
         self.canary, self.rest = schedule(cohort, self.stage.cases)
         self.total = len(self.stage.cases) * len(cohort.modes) * cohort.trials
         self.done = 0
+        self.nightly = False
         self.on_progress: list[Callable[[int, int], None]] = []
         self._overrides = overrides
         self._classes = preflight.user_classes(cohort)
@@ -86,12 +88,17 @@ class Execution:
             raise BadInput(f"{manifest.cohort_path} is gone. Say where it is now with --cohort.")
         cohort = load_cohort(path or manifest.cohort_path, manifest.overrides)
         execution = cls(cohort, manifest.overrides, run, cap)
+        execution.nightly = manifest.nightly
         preflight.check_writable(run.folder)
         return execution
 
     @property
     def name(self) -> str:
         return f"{self.cohort.name}-{self.run.url.rpartition('/')[2]}"
+
+    @property
+    def history(self) -> History:
+        return History.beside(self.run, OUTAGE_SECONDS)
 
     @property
     def resume_command(self) -> str:
@@ -102,7 +109,8 @@ class Execution:
         """Holds the run's lock, and tears down on every exit."""
         self._outbox = Outbox(self.run.folder)
         try:
-            with locked(self.run.folder), self._stack:
+            alone = self.history.alone() if self.nightly else nullcontext()
+            with alone, locked(self.run.folder), self._stack:
                 yield
         except BaseException as error:
             with suppress(StoreError):
@@ -142,6 +150,7 @@ class Execution:
             cases=self.stage.cases,
             fingerprint=self.stage.fingerprint,
             caveat=self.stage.world.caveat,
+            nightly=self.nightly,
         )
         if earlier and (changes := _changes(earlier, manifest)):
             raise BadInput(

@@ -2,6 +2,7 @@
 
 from fairpair.report import escape, gate_tables, headline, result_tables
 from fairpair.report.table import Cell, Table
+from fairpair.scoring.results import ProbeResult
 from fairpair.scoring.summary import Summary
 
 _LONGEST_TEXT = 1000
@@ -19,6 +20,15 @@ def tax(summary: Summary) -> str:
 
 def classes(summary: Summary) -> str:
     return _join(_scripted(summary), _classes(summary), table(result_tables.axes(summary)))
+
+
+def probe(result: ProbeResult) -> str:
+    reach = {name: mode.reach for name, mode in result.modes.items()}
+    return _join(
+        *map(_cause, gate_tables.probe_causes(result)),
+        table(gate_tables.probe_scorecard(result)),
+        table(gate_tables.tools(reach)),
+    )
 
 
 def pull_request(summary: Summary) -> str:
@@ -61,12 +71,12 @@ def _scripted(summary: Summary) -> str:
 
 
 def _gate(summary: Summary) -> str:
-    causes = [
-        f"### {_text(cause.title)}\n\n"
-        + "\n".join(f"- **{label}:** {_text(text)}" for label, text in cause.facts())
-        for cause in gate_tables.causes(summary)
-    ]
-    return _join(*causes, table(gate_tables.scorecard(summary)))
+    return _join(*map(_cause, gate_tables.causes(summary)), table(gate_tables.scorecard(summary)))
+
+
+def _cause(cause: gate_tables.Cause) -> str:
+    facts = "\n".join(f"- **{label}:** {_text(text)}" for label, text in cause.facts())
+    return f"### {_text(cause.title)}\n\n{facts}"
 
 
 def _tools(summary: Summary) -> str:

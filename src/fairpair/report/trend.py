@@ -24,6 +24,7 @@ class _Night:
     gate_open: bool
     scripted: bool = False
     reference: bool = False
+    refused: bool = False  # It could not be compared with the reference.
     regressed: list[str] = field(default_factory=list)  # modes
     # Figures by mode. Behind a closed gate there are none.
     success: dict[str, tuple[int, int]] = field(default_factory=dict)
@@ -69,6 +70,7 @@ def _nights(history: pd.DataFrame) -> list[_Night]:
         episodes, successes, tokens = (_figure(row[k]) for k in ("episodes", "successes", "tokens"))
         if not night.gate_open:
             continue
+        night.refused |= str(row.get("compared")).lower() == "false"
         if _true(row["regressed"]):
             night.regressed.append(mode)
         if episodes and successes is not None:
@@ -101,6 +103,8 @@ def _headline(nights: list[_Night]) -> Headline:
         return Headline("regression", "bad", f"In the latest run, {modes} regressed.")
     if last.reference:
         return Headline("reference", "quiet", "The latest run is the reference for later ones.")
+    if last.refused:
+        return Headline("not compared", "bad", "The latest run could not be compared.")
     return Headline("steady", "good", "No regression was found in the latest run.")
 
 
@@ -176,4 +180,6 @@ def _result(night: _Night) -> Cell:
     reference = ", reference" * night.reference
     if night.regressed:
         return Cell(f"{figures.listed(night.regressed)} regressed{reference}", "bad")
+    if night.refused and not night.reference:
+        return Cell("gate open, not compared", "bad")
     return Cell(f"gate open{reference}", "good")

@@ -62,3 +62,4 @@ class Manifest(BaseModel):
     cases: list[Case]
     fingerprint: Fingerprint
     caveat: str | None = None
+    nightly: bool = False  # It is compared with the reference, also when it is resumed.

@@ -1,0 +1,62 @@
+"""What `fairpair up` was asked for, checked before anything starts."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
+from urllib.parse import urlsplit
+
+from fairpair.errors import BadInput
+from fairpair.spec.load import load_cohort
+from fairpair.store import open_folder
+
+OFF = "off"
+
+
+@dataclass(frozen=True)
+class Options:
+    data: Path
+    port: int
+    cohort: Path | None = None
+    schedule: str | None = None
+    timezone: str | None = None
+    webhook: str | None = field(default=None, repr=False)  # Such URLs often hold a key.
+    store: str | None = None
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
+    def checked(self) -> Self:
+        """The same with absolute paths. What would fail at 3 a.m. raises BadInput now."""
+        if self.webhook:
+            check_webhook(self.webhook)
+        if self.cohort:
+            _check_cohort(self.cohort)
+        return replace(
+            self,
+            data=self.data.expanduser().resolve(),
+            cohort=self.cohort and self.cohort.absolute(),
+            store=self.store and open_folder(self.store).url,
+        )
+
+
+def check_webhook(url: str) -> None:
+    try:
+        parts = urlsplit(url)
+        whole = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        whole = False
+    if not whole and url != OFF:
+        raise BadInput(f'The webhook is a whole URL, such as https://example.com/hook, or "{OFF}".')
+
+
+def _check_cohort(path: Path) -> None:
+    cohort = load_cohort(path)
+
+    from fairpair.episode.keys import models_of
+    from fairpair.pipeline import preflight
+
+    preflight.check_programs(cohort)
+    # A block can be made only once the server is up.
+    if not any(model.api_key_block for _, model in models_of(cohort)):
+        preflight.check_keys(cohort)

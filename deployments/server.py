@@ -1,0 +1,70 @@
+"""What `fairpair up` asks of its Prefect server."""
+
+import time
+from contextlib import suppress
+
+from fairpair.deployments.config import POOL
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas import filters
+from prefect.client.schemas.actions import GlobalConcurrencyLimitUpdate, WorkPoolCreate
+from prefect.client.schemas.objects import FlowRun, StateType
+from prefect.client.schemas.responses import DeploymentResponse
+from prefect.exceptions import ObjectAlreadyExists
+from prefect.states import Cancelling, Crashed
+from prefect.workers.process import ProcessWorker
+
+from fairpair.jsontext import Json
+
+_OUR_POOL = filters.WorkPoolFilter(name=filters.WorkPoolFilterName(any_=[POOL]))
+_ACTIVE = [StateType.PENDING, StateType.RUNNING, StateType.CANCELLING]
+
+
+def make_pool(client: SyncPrefectClient) -> None:
+    template = ProcessWorker.get_default_base_job_template()
+    with suppress(ObjectAlreadyExists):
+        client.create_work_pool(
+            WorkPoolCreate(name=POOL, type="process", base_job_template=template)
+        )
+
+
+def deployments(client: SyncPrefectClient) -> list[DeploymentResponse]:
+    return client.read_deployments(work_pool_filter=_OUR_POOL)
+
+
+def keep_pauses(client: SyncPrefectClient, config: Json) -> None:
+    """A restart must not set a paused nightly run spending again."""
+    earlier = {deployment.name: deployment for deployment in deployments(client)}
+    for deployment in config["deployments"]:
+        if found := earlier.get(deployment["name"]):
+            deployment["paused"] = found.paused
+            paused = {schedule.slug for schedule in found.schedules if not schedule.active}
+            for schedule in deployment.get("schedules", ()):
+                schedule["active"] = schedule["slug"] not in paused
+
+
+def clear_dead_runs(client: SyncPrefectClient) -> None:
+    """Runs that died with the last server hold slots whose leases are gone with it."""
+    for run in active_runs(client):
+        message = "`fairpair up` ended during this run. A retry plays only what is missing."
+        client.set_flow_run_state(run.id, Crashed(message=message), force=True)
+    for deployment in deployments(client):
+        if limit := deployment.global_concurrency_limit:
+            free = GlobalConcurrencyLimitUpdate(active_slots=0)
+            client.update_global_concurrency_limit(limit.name, free)
+
+
+def active_runs(client: SyncPrefectClient) -> list[FlowRun]:
+    state = filters.FlowRunFilterState(type=filters.FlowRunFilterStateType(any_=_ACTIVE))
+    return client.read_flow_runs(
+        work_pool_filter=_OUR_POOL, flow_run_filter=filters.FlowRunFilter(state=state)
+    )
+
+
+def cancel_runs(client: SyncPrefectClient, seconds: float) -> None:
+    """Give runs the time to tear their stacks down and store their last episodes."""
+    deadline = time.monotonic() + seconds
+    while (runs := active_runs(client)) and time.monotonic() < deadline:
+        for run in runs:
+            if run.state_type != StateType.CANCELLING:
+                client.set_flow_run_state(run.id, Cancelling(message="`fairpair up` was stopped."))
+        time.sleep(0.5)

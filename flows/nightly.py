@@ -1,0 +1,33 @@
+"""The scheduled run."""
+
+from fairpair.flows.cohort import run_steps
+from fairpair.tasks.deployed import prepare
+from prefect import flow
+from pydantic import PositiveInt
+
+from fairpair.spec.manifest import Overrides
+
+
+@flow(name="fairpair-nightly", persist_result=False)
+def nightly(
+    cohort: str,
+    cases: tuple[str, ...] = (),
+    levels: tuple[str, ...] = (),
+    modes: tuple[str, ...] = (),
+    trials: PositiveInt | None = None,
+    model: str | None = None,
+    store: str = "runs",
+) -> None:
+    """Run a cohort and compare it with the pinned reference. A regression fails the run.
+
+    Args:
+        cohort: The cohort's TOML file, on the worker.
+        cases: Run only these cases. Empty means all.
+        levels: Run only cases of these levels.
+        modes: Run only these modes.
+        trials: Episodes for each case and mode, in place of the cohort's.
+        model: Another model of the cohort's provider.
+        store: A folder on the worker, or s3://BUCKET/PREFIX.
+    """
+    overrides = Overrides(cases=cases, levels=levels, modes=modes, trials=trials, model=model)
+    run_steps(prepare(cohort, store, overrides, nightly=True))

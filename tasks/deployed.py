@@ -1,0 +1,43 @@
+"""From a deployment's parameters to work."""
+
+from fairpair.tasks import blocks, view
+from fairpair.tasks.steps import step
+from prefect.context import FlowRunContext
+
+from fairpair.episode.stage import Stage
+from fairpair.errors import GateClosed
+from fairpair.pipeline.execution import Execution
+from fairpair.pipeline.stack import running_stack
+from fairpair.probe import run_probe
+from fairpair.spec.load import load_cohort
+from fairpair.spec.manifest import Overrides
+from fairpair.store.run_folder import timestamp
+
+
+@step
+def prepare(cohort: str, store: str, overrides: Overrides, nightly: bool = False) -> Execution:
+    """A retry keeps its flow run's id, and so finds the same run folder and resumes it."""
+    context = FlowRunContext.get()
+    tag = context.flow_run.id.hex[:8] if context and context.flow_run else None
+    loaded = load_cohort(cohort, overrides)
+    view.name_run(f"{loaded.name}-{tag}")  # in case it gets no further
+    blocks.fill_keys(loaded, store)
+    execution = Execution.start(cohort, store, overrides, tag=tag)
+    execution.nightly = nightly
+    view.name_run(execution.name)
+    return execution
+
+
+@step
+def probe_alone(cohort: str, overrides: Overrides) -> None:
+    loaded = load_cohort(cohort, overrides)
+    view.name_run(f"{loaded.name}-probe-{timestamp()}")
+    stage = Stage(loaded)
+    with running_stack(loaded), stage:
+        result = run_probe(stage, stage.cases)
+    view.show_probe(loaded.name, result)
+    if result.failed_checks:
+        tools = (
+            f" Missing tools: {', '.join(result.missing_tools)}." if result.missing_tools else ""
+        )
+        raise GateClosed(f"The probe fails {', '.join(result.failed_checks)}.{tools}")
