@@ -134,3 +134,7 @@ def test_many_secrets_get_masks_of_their_own_and_messages_stay_shared():
     masks = {row["token"] for row in json.loads(first.messages[0].text)}
     assert len(masks) == 2000 and all(map(is_mask, masks))
     assert first.messages[0] is second.messages[1]
+
+
+def test_a_secret_that_starts_like_a_placeholder_is_masked():
+    assert_flows(redact(episode("[" + "a b " * 45 + "!")))

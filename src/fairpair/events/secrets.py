@@ -26,7 +26,7 @@ _PAGING_KEY = re.compile(
 )
 # Somebody else's redaction must stay as it is: sending it back is the `pii_poison` class.
 _PLACEHOLDER = re.compile(
-    r"[\[<{(]+\s*[A-Za-z][a-z]*(?:[ _:-][A-Za-z]?[a-z]*\d*)*\s*[\]>})]+"
+    r"[\[<{(]+\s*[A-Za-z][a-z]*(?:[ _:-][A-Z]?[a-z]*\d*)*\s*[\]>})]+"
     r"|[\[<{(]+[A-Z_ :-]+\d*[\]>})]+"
     r"|[*xX•#█.\s-]*|(?i:.*(?:redacted|\*\*\*).*|str|string|null|none|true|false)"
 )
