@@ -14,6 +14,7 @@ from fairpair.episode.stage import Stage
 from fairpair.errors import BadInput, WorldError
 from fairpair.events import dump_log
 from fairpair.pipeline.world_check import check_world
+from fairpair.probe import run_probe
 from fairpair.scoring.score import score_episode
 from fairpair.spec.case import Step
 from fairpair.spec.casefile import read_cases
@@ -170,9 +171,10 @@ def test_a_discovery_pack_finds_calls_and_hides_apis(root):
         case.model_copy(update={"solution": tuple(steps)}).model_dump_json()
     )
     with Stage(cohort(root, world, hitl={"denied_tools": ["*__delete_note"]})) as stage:
+        assert run_probe(stage, stage.cases).failed_checks == []
         for mode in MODES:
             score = score_episode(stage.play(stage.cases[0], mode))
-            assert score.outcome.success and score.axes.selection.status == "pass"
+            assert score.outcome.success and score.axes.findings["selection"].status == "pass"
             assert "fail" not in {finding.status for finding in score.checks.values()}
         with closing(stage.world.open(case)) as session:
             found = json.loads(session.call("search_apis", {"query": "create a note"}).text)["apis"]
@@ -192,7 +194,7 @@ def test_a_paired_cohort_is_published(root, tmp_path):
         modes.planner = { shape = "planner", agent = "planner" }
     """)
     summary = fairpair.run(root / "cohort.toml", store=tmp_path).summary
-    assert (summary.gate.open, summary.gate.fair_pairs) == (True, 6)
-    assert [mode.successes for mode in summary.modes.values()] == [6, 6]
-    assert summary.comparisons[0].token_ratio.value > 0
-    assert (Path(summary.run) / "summary.json").exists()
+    assert (summary["gate"]["open"], summary["gate"]["fair_pairs"]) == (True, 6)
+    assert [mode["successes"] for mode in summary["modes"].values()] == [6, 6]
+    assert summary["comparisons"][0]["token_ratio"]["value"] > 0
+    assert "n0te-Pass-71" not in (Path(summary["run"]) / "report.html").read_text()

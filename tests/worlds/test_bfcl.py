@@ -87,5 +87,5 @@ def test_all_cases_through_the_recorder_eight_at_once(world, agent, passes):
 
 def test_the_example_is_published_with_its_caveat(world, tmp_path):
     summary = fairpair.run(EXAMPLE, store=tmp_path).summary
-    assert summary.gate.open and summary.gate.pairs == 6
-    assert "not comparable with BFCL" in (Path(summary.run) / "report.md").read_text()
+    assert (summary["gate"]["open"], summary["gate"]["fair_pairs"]) == (True, 6)
+    assert "not comparable with BFCL" in (Path(summary["run"]) / "report.md").read_text()

@@ -6,6 +6,7 @@ import pytest
 from fairpair.cli import main
 from fairpair.errors import FairpairError
 from fairpair.worlds import environments
+from fairpair.worlds.bfcl.package import entries
 from fairpair.worlds.environments import Environment
 
 
@@ -45,15 +46,9 @@ def test_a_set_up_that_broke_off_is_done_again(installer, wheel, tmp_path, monke
 @pytest.mark.parametrize("world", ["appworld", "bfcl"])
 def test_a_missing_set_up_names_the_command(world, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("fairpair.worlds.bfcl.package.find_spec", lambda name: None)
-    monkeypatch.setattr("fairpair.worlds.bfcl.world.entries", _uncached_entries())
+    monkeypatch.setattr("fairpair.worlds.bfcl.world.entries", entries.__wrapped__)
     (tmp_path / "cohort.toml").write_text(
         f'name = "x"\nworld.kind = "{world}"\nmodes.nop = {{ shape = "script", agent = "nop" }}'
     )
     assert main(["check", str(tmp_path / "cohort.toml")]) == 2
     assert f"fairpair setup {world}" in capsys.readouterr().err
-
-
-def _uncached_entries():
-    from fairpair.worlds.bfcl.package import entries
-
-    return entries.__wrapped__
