@@ -1,5 +1,7 @@
 import io
 import re
+import subprocess
+import sys
 
 import pandas as pd
 
@@ -26,7 +28,7 @@ def test_runs_are_listed_newest_first_and_a_closed_gate_has_no_figures():
     assert rows_of(page) == [
         ["r3 (scripted)", "2026-01-03 03:00", "planner regressed", "11/30 (36.7%)", "unknown"],
         ["r2", "2026-01-02 03:00", "gate closed", "withheld", "withheld"],
-        ["r1", "2026-01-01 03:00", "gate open, reference", "24/30 (80%)", "2,000"],
+        ["r1", "2026-01-01 03:00", "reference", "24/30 (80%)", "2,000"],
     ]
     assert "In the latest run, planner regressed." in page
     assert page.count("<svg") == 2
@@ -42,3 +44,20 @@ def test_the_reference_may_be_given_by_its_id():
 def test_no_runs_and_only_closed_ones():
     assert "No run has been recorded" in render_trend(history()[:0], "shop")
     assert "<svg" not in render_trend(history()[2:], "shop")
+
+
+def test_a_run_that_was_not_compared_is_not_called_steady():
+    assert "No regression was found" in render_trend(history().assign(regressed=False), "shop")
+    assert "was not compared" in render_trend(history().assign(regressed=None), "shop")
+
+
+def test_a_cap_on_address_space_costs_the_charts_and_not_the_page():
+    program = (
+        "import resource, sys, pandas\n"
+        "from fairpair.report.trend import render_trend\n"
+        "resource.setrlimit(resource.RLIMIT_AS, (2**34, 2**34))\n"
+        "print(ascii(render_trend(pandas.read_csv(sys.stdin), 'shop')))"
+    )
+    page = subprocess.check_output([sys.executable, "-c", program], input=HISTORY, text=True)
+    assert "No chart" in page
+    assert "24/30" in page

@@ -4,6 +4,7 @@ Colours are CSS variables, so one drawing serves light and dark. No chart needs 
 or a label always says the same.
 """
 
+import resource
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,6 +22,8 @@ _SHAPES = ("circle", "diamond", "square", "triangle-up", "cross", "triangle-down
 _DASHES = ([5, 3], [1, 0], [2, 2], [9, 3], [7, 2, 2, 2], [1, 4])
 _WIDTH = 440
 _LONGEST_LABEL = 28
+_ADDRESS_SPACE = 128 * 2**30
+_NOT_DRAWN = Markup('<p class="note">No chart: none can be drawn under <code>ulimit -v</code>.</p>')
 
 _CONFIG = {
     "font": "sans-serif",
@@ -51,6 +54,10 @@ _CONFIG = {
 
 
 def svg(chart: Any, height: int, width: int = _WIDTH) -> Markup:
+    # Vega runs in V8, which aborts the whole process if it cannot reserve its address space.
+    limit, _ = resource.getrlimit(resource.RLIMIT_AS)
+    if limit != resource.RLIM_INFINITY and limit < _ADDRESS_SPACE:
+        return _NOT_DRAWN
     # Altair's schema check costs more than the drawing, and rejects CSS variables as colours.
     spec = chart.to_dict(validate=False) | {
         "width": width,

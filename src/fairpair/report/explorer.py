@@ -17,7 +17,7 @@ from fairpair.scoring.summary import Summary
 EventsOf = Callable[[EpisodeScore], list[Event]]
 
 MOST_TIMELINES = 300  # each is a read from the store
-TIMELINE_BYTES = 10 * MIB
+TIMELINE_BYTES = 6 * MIB
 _MOST_UNREADABLE = 5  # then the store is taken to be down
 _LONGEST_REASON = 240
 

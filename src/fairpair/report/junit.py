@@ -71,7 +71,7 @@ def _episode(suite: Element, score: EpisodeScore, gate_open: bool) -> None:
         case.set("time", f"{score.tax.seconds:.3f}")
     outcome = score.outcome
     if outcome.lost or outcome.success is False:
-        fix = failure and failure.fix and f"Fix: {failure.fix}"
+        fix = f"Fix: {failure.fix}" if failure and failure.fix else ""
         log = score.log and f"Events: {score.log}"
         detail = "\n".join(filter(None, (*outcome.conduct, *outcome.judge_failures, fix, log)))
         tag = "error" if outcome.lost else "failure"

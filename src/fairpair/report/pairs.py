@@ -71,6 +71,7 @@ def pairs_of(summary: Summary, scores: Sequence[EpisodeScore]) -> list[Pair]:
             controls.add(score.mode)
     compared = [name for name in by_mode if name not in controls]
     baseline = baseline_of(summary) or next(iter(compared), "")
+    groups: list[tuple[str, ...]]
     groups = [(baseline, name) for name in compared if name != baseline] or [tuple(compared)]
 
     failed: dict[tuple[str, str, int], list[str]] = defaultdict(list)

@@ -143,7 +143,7 @@ def _mcp(call: McpCall, agent: Agent | None) -> Step:
         fault=fault,
         body=[
             ("Arguments", _laid_out(arguments)),
-            ("Error" if fault else "Result", response and _laid_out(response.text)),
+            ("Error" if fault else "Result", _laid_out(response.text) if response else None),
         ],
     )
 

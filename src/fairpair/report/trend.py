@@ -24,6 +24,7 @@ class _Night:
     gate_open: bool
     scripted: bool = False
     reference: bool = False
+    compared: bool = False  # with the reference
     refused: bool = False  # It could not be compared with the reference.
     regressed: list[str] = field(default_factory=list)  # modes
     # Figures by mode. Behind a closed gate there are none.
@@ -36,6 +37,7 @@ def render_trend(history: pd.DataFrame, name: str) -> str:
 
     Its columns are run_id, created, gate_open, scripted, mode, episodes, successes, tokens,
     regressed and reference. The last is true on the reference run's rows, or holds its run id.
+    An empty `regressed` means that the run was not compared.
     """
     nights = _nights(history)
     modes = list(dict.fromkeys(mode for night in nights for mode in night.success))
@@ -71,6 +73,7 @@ def _nights(history: pd.DataFrame) -> list[_Night]:
         if not night.gate_open:
             continue
         night.refused |= str(row.get("compared")).lower() == "false"
+        night.compared |= _true(row["regressed"]) or _false(row["regressed"])
         if _true(row["regressed"]):
             night.regressed.append(mode)
         if episodes and successes is not None:
@@ -85,6 +88,10 @@ def _nights(history: pd.DataFrame) -> list[_Night]:
 def _true(value: Any) -> bool:
     """An empty cell is not true, though NaN is truthy."""
     return str(value).lower() in ("true", "1", "1.0")
+
+
+def _false(value: Any) -> bool:
+    return str(value).lower() in ("false", "0", "0.0")
 
 
 def _figure(value: Any) -> float | None:
@@ -105,6 +112,8 @@ def _headline(nights: list[_Night]) -> Headline:
         return Headline("reference", "quiet", "The latest run is the reference for later ones.")
     if last.refused:
         return Headline("not compared", "bad", "The latest run could not be compared.")
+    if not last.compared:
+        return Headline("unknown", "warn", "The latest run was not compared with the reference.")
     return Headline("steady", "good", "No regression was found in the latest run.")
 
 
@@ -177,9 +186,11 @@ def _table(nights: list[_Night], modes: list[str]) -> Table:
 def _result(night: _Night) -> Cell:
     if not night.gate_open:
         return Cell("gate closed", "bad")
-    reference = ", reference" * night.reference
     if night.regressed:
+        reference = ", reference" * night.reference
         return Cell(f"{figures.listed(night.regressed)} regressed{reference}", "bad")
     if night.refused and not night.reference:
         return Cell("gate open, not compared", "bad")
-    return Cell(f"gate open{reference}", "good")
+    if night.reference:
+        return Cell("reference")
+    return Cell("no regression", "good") if night.compared else Cell("not compared", "warn")

@@ -1,0 +1,66 @@
+"""Markdown artifacts as Prefect's own UI renders them."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+
+import httpx
+import pytest
+from playwright.sync_api import expect
+
+from fairpair import processes
+from fairpair.report import markdown
+from support.browser import chromium, visit
+from support.reports import MARKUP, closed_run, with_text
+
+pytestmark = pytest.mark.full
+RENDERED = (
+    "img[src$='x.png'], a[href*='127.0.0.1:9/'], a[href*='example.invalid'], b:text-is('bold')"
+)
+
+
+@pytest.fixture
+def server(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    url = f"http://127.0.0.1:{port}"
+    command = [sys.executable, "-m", "prefect", "server", "start", "--no-services"]
+    command += ["--host", "127.0.0.1", "--port", str(port)]
+    env = os.environ | {"PREFECT_HOME": str(tmp_path), "PREFECT_API_URL": f"{url}/api"}
+    env["PREFECT_UI_STATIC_DIRECTORY"] = str(tmp_path / "ui")
+    with (tmp_path / "server.log").open("w") as log:
+        process = subprocess.Popen(processes.supervised(command), env=env, stdout=log, stderr=log)
+    try:
+        while not answers(f"{url}/api/health"):
+            assert process.poll() is None, (tmp_path / "server.log").read_text()
+            time.sleep(0.5)
+        yield url
+    finally:
+        processes.stop(process)
+
+
+def answers(url):
+    try:
+        return httpx.get(url, trust_env=False).is_success
+    except httpx.TransportError:
+        return False
+
+
+def artifact_page(server, text):
+    body = {"type": "markdown", "data": text}
+    made = httpx.post(f"{server}/api/artifacts/", json=body, trust_env=False, timeout=60)
+    return f"{server}/artifacts/artifact/{made.raise_for_status().json()['id']}"
+
+
+def test_markup_shows_as_text(server):
+    escaped = markdown.scorecard(with_text(closed_run().summary, MARKUP))
+    with chromium() as browser, visit(browser, artifact_page(server, escaped), offline=False) as ui:
+        cell = ui.page.locator("td", has_text="<b>bold</b> **bold**").first
+        expect(cell).to_be_visible(timeout=90_000)
+        assert cell.inner_text().replace("\u2060", "") == MARKUP
+        expect(ui.page.locator(RENDERED)).to_have_count(0)
+        # Unescaped, the same text does turn into markup.
+        ui.page.goto(artifact_page(server, "[link](http://127.0.0.1:9/) <b>bold</b>"))
+        expect(ui.page.locator(RENDERED).first).to_be_visible(timeout=90_000)
