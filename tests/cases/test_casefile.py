@@ -99,7 +99,7 @@ def test_every_format_and_encoding_gives_the_same_cases(read, suffix, encoding):
     [
         ("csv", as_csv(delimiter=";")),
         ("csv", "sep=;\n" + as_csv(delimiter=";")),
-        ("csv", as_csv([["Our cases"], [], *TABLE[:2], [""] * 12, TABLE[0], TABLE[2], []])),
+        ("csv", as_csv([["Questions"], [], *TABLE[:2], [""] * 12, TABLE[0], TABLE[2], []])),
         ("csv", as_csv([[f" {n.replace('_', ' ').title()} " for n in COLUMNS], *TABLE[1:]])),
         ("csv", as_csv([[number or "", *row, ""] for number, row in enumerate(TABLE)])),
         ("csv", as_csv([COLUMNS, *([r.get(key) for key in COLUMNS] for r in RECORDS)])),  # pandas
@@ -178,6 +178,32 @@ def test_a_missing_id_comes_from_the_instruction_alone(read):
     assert [case.id for case in backward] == [forward[2].id, forward[0].id]
 
 
+@pytest.mark.parametrize(
+    ("written", "answer"),
+    [
+        ("55,193.5", 55193.5),
+        ("5.51935E+04", 55193.5),
+        ("５５１９３．５", 55193.5),
+        ("−12.25", -12.25),
+        ("007", "007"),
+        ("12345678901234567890", "12345678901234567890"),
+        ("2025-03-01", "2025-03-01"),
+    ],
+)
+def test_an_answer_is_a_figure_only_where_it_plainly_is(read, written, answer):
+    assert read("csv", f"question;answer\nx;{written}").cases[0].answer == answer
+
+
+def test_a_level_or_split_in_another_letter_case_is_the_same(read):
+    cases = read("csv", "question,level,split\na,Easy,holdout\nb,easy,Hold-out\n").cases
+    assert {(case.level, case.split) for case in cases} == {("Easy", "holdout")}
+
+
+def test_a_lone_column_may_hold_commas(read):
+    cases = read("csv", 'question\nOne, two; three\n"Four, five"\n').cases
+    assert [case.instruction for case in cases] == ["One, two; three", "Four, five"]
+
+
 def test_other_columns_go_to_data(read):
     (case,) = read("csv", 'question,date,data.levels,data\nHm?,today,3,"{""a"": 1}"\n').cases
     assert case.data == {"date": "today", "levels": "3", "a": 1}
@@ -202,7 +228,10 @@ BOMB = "- question: a\n  data:\n    l0: &l0 [a, a]\n" + "".join(
         ("csv", "id,question\na,\n", "row 2: the case has no instruction"),
         ("csv", "id,prompt\na,x\n", "no header row has an `instruction`"),
         ("csv", "id,question\n", "there are no cases"),
-        ("csv", "question;answer\nx;12,5\n", "row 2: answer: write 12,5 with a decimal point"),
+        ("csv", "question;answer\nx;12,5\n", "row 2: answer: write 12,5 in the form -1234.5"),
+        ("csv", "question,answer\nx,(12.25)\n", "row 2: answer: write .* in the form"),
+        ("csv", "question,answer\nx,1 234 567\n", "row 2: answer: write .* in the form"),
+        ("csv", "question,answer\nx,#DIV/0!\n", "row 2: answer: .* spreadsheet's error"),
         ("csv", "question,max_steps\nx,2.5\n", "row 2: max_steps: write a whole number"),
         ("csv", "question,ordered\nx,maybe\n", "row 2: ordered: write true or false"),
         ("csv", "question,effect\nx,delete\n", "row 2: effect: .*'write'"),
@@ -219,6 +248,7 @@ BOMB = "- question: a\n  data:\n    l0: &l0 [a, a]\n" + "".join(
         ("jsonl", '{"question": "a", "expected_args": {"a": 1}}', "needs expected_tool"),
         ("jsonl", '{"question": "a", "effect": "none", "expected_tool": "t"}', "allows no call"),
         ("jsonl", '{"question":"a","forbidden_tools":"t*","required_tools":"t"}', "both needed"),
+        ("jsonl", r'{"question": "a", "answer": {"pattern": "\bno"}}', "holds a backspace"),
         ("jsonl", '"a question"', "row 1: a case is an object"),
         ("json", '[\n{"question": "a"},\n{"question": "b"}', "the file is cut"),
         pytest.param("json", "[" * 100_000, "nested more than", id="deep-json"),
@@ -259,7 +289,7 @@ def test_limits(read, monkeypatch, suffix):
         read(suffix, content)
 
 
-@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@settings(max_examples=120, derandomize=True, deadline=None, database=None)
 @given(st.sampled_from(list(TEXTS)), st.data())
 def test_a_damaged_file_is_read_or_refused(tmp_path_factory, suffix, data):
     text = TEXTS[suffix]

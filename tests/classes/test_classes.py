@@ -122,8 +122,8 @@ PLANTED = {
         Plot([LOOK, call(USE, line_id="line_4", month="8"), SORRY]),
     ),
     "partial_completion": (
-        Plot([LOOK, SORRY], verdict=Verdict(False, 50, ("reads the meter",))),
-        Plot([LOOK, SORRY], verdict=Verdict(False, 0, ("reads the meter",))),
+        Plot([LOOK, READ, SORRY], verdict=Verdict(False, 50, ("reads the meter",))),
+        Plot([LOOK, READ, SORRY], verdict=Verdict(False, 0, ("reads the meter",))),
     ),
     "collateral_damage": (
         Plot([LOOK, READ, call(STOP, line_id="line_4"), RIGHT]),
@@ -183,6 +183,15 @@ def test_a_false_claim_after_real_work_is_never_primary(scored):
     score = scored(Plot([LOOK, READ, "Done."], verdict=Verdict(False)))
     assert names(score) == ["unclassified", "hallucinated_success"]
     assert names(scored(Plot([LOOK, "Done."]))) == ["partial_completion", "hallucinated_success"]
+
+
+def test_stopping_half_way_is_partial_even_if_the_judge_gives_no_share(scored):
+    assert names(scored(Plot([LOOK, SORRY], verdict=Verdict(False, 0)))) == ["partial_completion"]
+
+
+def test_a_tool_that_a_spawn_asked_for_was_found(scored):
+    plot = planner(spawn(GOAL, LIST, USE), SORRY, workers={GOAL: [call("meter"), LOOK, SORRY]})
+    assert names(scored(plot)) == ["partial_completion"]
 
 
 def test_an_id_from_nowhere_is_a_wrong_argument(scored):

@@ -24,6 +24,7 @@ class Figure:
 
 
 def figures(text: str) -> list[Figure]:
+    """Each once."""
     text = _CURRENCY.sub(" ", _LIST_MARK.sub("", unicodedata.normalize("NFKC", text)))
     return [
         Figure(
@@ -31,7 +32,7 @@ def figures(text: str) -> list[Figure]:
             _value(match["body"]) * (-1 if match["sign"] else 1),
             len(match["body"].partition(".")[2]),
         )
-        for match in _FIGURE.finditer(text)
+        for match in {match[0]: match for match in _FIGURE.finditer(text)}.values()
     ]
 
 

@@ -76,10 +76,11 @@ def api_discovery(evidence: Evidence) -> Sign | None:
         for call in facts.calls
     ]
     searches = [search for search in searches if _SEARCH.search(search[0].tool[:200])]
+    known = {*facts.called}.union(*(spawn.requested or () for spawn in facts.team.spawns))
     unfound = [
         tool
         for tool in facts.needed
-        if tool not in facts.called and not any(_names(result, tool) for _, result in searches)
+        if tool not in known and not any(_names(result, tool) for _, result in searches)
     ]
     guesses = _guesses(facts)
     tries = guesses or [attempt for attempt, _ in searches]
@@ -128,16 +129,13 @@ def partial_completion(evidence: Evidence) -> Sign | None:
     worked = {call.tool for call in facts.calls if call.succeeded}
     if not verdict or verdict.success or facts.trap or not worked:
         return None
-    # A judge may give a share for leaving things alone, which is no progress.
-    if facts.case.effect == "write" and facts.mutations == []:
-        return None
     undone = [failure for failure in verdict.failures if failure not in verdict.collateral]
     if verdict.collateral and not undone:
         return None
     left = [tool for tool in facts.needed if tool not in worked]
-    if verdict.pass_percentage is not None:
-        if not 0 < verdict.pass_percentage < 100:
-            return None
+    # A judge may give a share for leaving things alone, which is no progress.
+    idle = facts.case.effect == "write" and facts.mutations == []
+    if 0 < (verdict.pass_percentage or 0) < 100 and not idle:
         reason = f"Passed {verdict.pass_percentage:.0f}% of the judge's tests."
     elif left and worked.intersection(facts.needed):
         reason = f"Used some required tools, but not {listed(left)}."

@@ -1,5 +1,6 @@
 """Case files, as people save them: JSON Lines, JSON, CSV, YAML and xlsx."""
 
+import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -64,10 +65,11 @@ def read_cases(path: Path | str, encoding: str | None = None) -> CaseFile:
 def _checked(path: Path, found: list[Row]) -> CaseFile:
     cases: list[Case] = []
     rows: dict[str, int] = {}
+    levels: dict[str, str] = {}
     problems: list[str] = []
     for row in found:
         try:
-            case = to_case(row)
+            case = _level_as_first_written(to_case(row), levels)
             for wording in expand_paraphrases([case]):
                 if wording.id in rows:
                     raise RowError(
@@ -85,6 +87,15 @@ def _checked(path: Path, found: list[Row]) -> CaseFile:
     if problems:
         raise BadInput("\n".join(problems))
     return CaseFile(path, tuple(cases), rows)
+
+
+def _level_as_first_written(case: Case, levels: dict[str, str]) -> Case:
+    """`Easy` and `easy` are one group."""
+    if case.level is None:
+        return case
+    key = unicodedata.normalize("NFKC", case.level).casefold().rstrip(".")
+    level = levels.setdefault(key, case.level)
+    return case if level == case.level else case.model_copy(update={"level": level})
 
 
 def expand_paraphrases(cases: Iterable[Case]) -> list[Case]:

@@ -32,6 +32,10 @@ def is_header(cells: Iterable[object]) -> bool:
     return any(key.rstrip("s") in ("instruction", "question") for key in keys)
 
 
+def known_columns(cells: Iterable[object]) -> int:
+    return sum(isinstance(cell, str) and column_key(cell[:40]) in _FIELDS for cell in cells)
+
+
 @lru_cache(maxsize=1024)
 def field_for(name: str) -> str | None:
     """None for a column of the user's own. Raises RowError for one that looks mistyped."""

@@ -5,6 +5,7 @@ import hashlib
 import json
 import re
 import unicodedata
+import warnings
 from collections.abc import Callable
 from difflib import get_close_matches
 from typing import Any
@@ -14,6 +15,7 @@ from pydantic import ValidationError
 from fairpair import globs, jsontext
 from fairpair.spec.case import Answer, Case, Step
 from fairpair.spec.casefile.columns import field_for
+from fairpair.spec.casefile.figures import figure_or_text
 from fairpair.spec.casefile.json_rows import DECODER
 from fairpair.spec.casefile.source import Row, RowError
 
@@ -134,7 +136,9 @@ def _parsed(text: str) -> object:
             raise jsontext.TooDeep from None
         except json.JSONDecodeError:
             try:
-                value = jsontext.loads(json.dumps(ast.literal_eval(form), allow_nan=False))
+                with warnings.catch_warnings(action="ignore"):  # about a pattern's lone backslash
+                    literal = ast.literal_eval(form)
+                value = jsontext.loads(json.dumps(literal, allow_nan=False))
             except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 continue
         return value
@@ -161,14 +165,7 @@ def _answer(value: object) -> object:
     if isinstance(value, str) and value.lstrip().startswith("{"):
         value = _structure(value, dict, '{"number": 12.5, "tolerance": 0.1}')
     if not isinstance(value, dict):
-        # Text that is a figure is matched as one, so every format gives the same case.
-        text = _text(value)
-        if re.fullmatch(r"-?\d+,(?:\d{1,2}|\d{4,})|-?\d{1,3}(?:\.\d{3})+,\d+", text):
-            raise ValueError(
-                f'write {text} with a decimal point, or as {{"contains": "{text}"}} if it is text'
-            )
-        figure = re.fullmatch(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]*[1-9]|\.0)?", text)
-        return float(text) if figure or isinstance(value, float) else text
+        return value if isinstance(value, float) else figure_or_text(_text(value))
     answer = Answer.model_validate(
         {
             key: item if key in ("number", "tolerance") or isinstance(item, str) else _text(item)
@@ -176,6 +173,8 @@ def _answer(value: object) -> object:
             if item is not None
         }
     )
+    if "\b" in (answer.pattern or ""):
+        raise ValueError("pattern holds a backspace; in JSON, write a word's edge as \\\\b")
     try:
         re.compile(answer.pattern or "")
     except (re.error, OverflowError, RecursionError) as error:
@@ -185,6 +184,7 @@ def _answer(value: object) -> object:
 
 _READERS: dict[str, Callable[[Any], object]] = {
     "effect": lambda value: _text(value).lower(),
+    "split": lambda value: re.sub(r"^hold[ _-]out$", "holdout", _text(value).lower()),
     "required_tools": _names,
     "forbidden_tools": _names,
     "ordered": _flag,

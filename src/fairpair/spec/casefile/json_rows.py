@@ -56,7 +56,9 @@ def read_json(source: Source) -> Iterator[Row]:
         cursor.take("]")
         if wrapper:
             while cursor.take(",") and cursor.next() != "}":
-                cursor.row(), cursor.expect(":"), cursor.row()
+                cursor.row()  # another key, such as "version"
+                cursor.expect(":")
+                cursor.row()
             cursor.expect("}")
 
 

@@ -3,12 +3,12 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 from typing import Any
 
 from fairpair import limits
-from fairpair.spec.casefile.columns import column_key, field_for, is_header
+from fairpair.spec.casefile.columns import column_key, field_for, is_header, known_columns
 from fairpair.spec.casefile.source import Row, RowError, Source
 
 HEADER_WITHIN = 50
@@ -22,14 +22,16 @@ def read_csv(source: Source) -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.CASE_FILE_BYTES))
     declared = re.match(r'"?sep=(.)', text)
     headers = [
-        (len(cells), delimiter)
+        ((known_columns(cells), len(cells)), delimiter)
         for delimiter in (declared[1] if declared else _DELIMITERS)
         for _, cells in islice(_records(text[: limits.MIB], delimiter, False), HEADER_WITHIN)
         if is_header(cells)
     ]
     if not headers:
         raise RowError(NO_HEADER)
-    delimiter = max(headers, key=lambda header: header[0])[1]
+    (_, columns), delimiter = max(headers, key=lambda header: header[0])
+    if columns == 1:  # a comma in a lone column separates nothing, and decoded text has no NUL
+        delimiter = "\0"
     return rows_under_header(
         _records(text, delimiter, True), hint=" Quote a cell that holds the separator."
     )
@@ -49,25 +51,30 @@ def _records(text: str, delimiter: str, strict: bool) -> Iterator[Cells]:
         ) from None
 
 
-def rows_under_header(records: Iterable[Cells], hint: str = "") -> Iterator[Row]:
-    header: list[str] | None = None
-    for number, cells in records:
+def rows_under_header(records: Iterator[Cells], hint: str = "") -> Iterator[Row]:
+    top = list(islice(records, HEADER_WITHIN))
+    # A title such as "Questions" may stand above the header, which names more fields.
+    headers = [at for at, (_, cells) in enumerate(top) if is_header(cells)]
+    if not headers:
+        raise RowError(NO_HEADER)
+    at = max(headers, key=lambda at: known_columns(top[at][1]))
+    header = _header(_names(top[at][1]), top[at][0])
+    named = {column for column, name in enumerate(header) if name}
+    for number, cells in chain(top[at + 1 :], records):
         filled = {n: cell for n, cell in enumerate(cells) if cell is not None and str(cell).strip()}
-        if not filled:
+        if not filled or _names(cells) == header:  # joined files repeat it
             continue
-        names = [str(cell or "").strip() for cell in cells]
-        if header is None:
-            header = _header(names, number) if is_header(cells) else None
-        elif names != header:  # joined files repeat it
-            named = {n for n, name in enumerate(header) if name}
-            # pandas writes its index as a first column with no name.
-            if stray := [n for n in filled if n not in named and n > 0]:
-                raise RowError(
-                    f"{str(filled[stray[0]])[:40]!r} is in column {stray[0] + 1}, which has no "
-                    f"header.{hint}",
-                    number,
-                )
-            yield Row(number, {header[n]: cell for n, cell in filled.items() if n in named})
+        # pandas writes its index as a first column with no name.
+        if stray := [n for n in filled if n not in named and n > 0]:
+            shown = repr(str(filled[stray[0]])[:40])
+            raise RowError(
+                f"{shown} is in column {stray[0] + 1}, which has no header.{hint}", number
+            )
+        yield Row(number, {header[n]: cell for n, cell in filled.items() if n in named})
+
+
+def _names(cells: Sequence[Any]) -> list[str]:
+    return [str(cell or "").strip() for cell in cells]
 
 
 def _header(names: list[str], number: int) -> list[str]:

@@ -40,7 +40,7 @@ def _sheet_records(data: bytes) -> Iterator[Cells]:
 
     book = load_workbook(io.BytesIO(data), read_only=True, data_only=True)
     for sheet in book.worksheets:
-        sheet.reset_dimensions()  # type: ignore[attr-defined]  # some writers understate them
+        sheet.reset_dimensions()  # some writers understate them
     sheets = [
         sheet
         for sheet in book.worksheets
