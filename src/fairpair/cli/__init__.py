@@ -14,6 +14,7 @@ COMMANDS = {
     "report": "fairpair.cli.report:report",
     "compare": "fairpair.cli.compare:compare",
     "up": "fairpair.cli.up:up",
+    "audit": "fairpair.cli.audit:audit",
     "export": "fairpair.cli.report:export",
     "mcp": "fairpair.cli.bridge:mcp",
     "check": "fairpair.cli.check:check",

@@ -1,1 +1,1 @@
-"""Runs recorded by other tools, and ours for them."""
+"""Runs that other tools recorded, as our events; and our runs, as traces for other tools."""

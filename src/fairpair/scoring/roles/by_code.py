@@ -29,6 +29,10 @@ def runs_from_code(crew: Crew, conversations: Sequence[Conversation]) -> bool:
         return False
     equipped = [conversation for conversation in conversations if conversation.equipped]
     starts = _starts(equipped)
+    if any(
+        _calls_an_agent(turn, starts) for c in conversations if not c.equipped for turn in c.turns
+    ):
+        return True
     # One agent may well write a plan first. It becomes a team when steps are run apart.
     if sum(c.first in starts for c in equipped) < (1 if started.shape == "planner" else 2):
         return False
@@ -44,7 +48,7 @@ def place_by_code(crew: Crew, conversations: Sequence[Conversation]) -> None:
     lead = _planner_with_tools(conversations)
     for conversation in conversations:
         first = conversation.first
-        if first.declared == "auxiliary":
+        if first.declared in ("auxiliary", "unattributed"):
             crew.add(conversation, first.declared)
         elif not first.declared and not crew.acts(conversation):
             if not hire_if_plain(crew, conversation):
@@ -104,6 +108,12 @@ def _given(step: str, turn: Turn) -> bool:
     return any(step in m.text or step in texts.said(m) for m in turn.fresh)
 
 
+def _calls_an_agent(turn: Turn, starts: list[Turn]) -> bool:
+    """Whether it wrote code that starts an agent, and went on when that had run."""
+    during = [later for later in _after(starts, turn) if later.event < (turn.followed_at or 0)]
+    return any(_given(goal, later) for later in during for goal in decisions.goals_in_code(turn))
+
+
 def _plans(conversation: Conversation, starts: list[Turn]) -> bool:
     return any(
         _given(step, later)
@@ -130,7 +140,9 @@ def _place_passive(
         chosen = at > 0 and starts[at - 1] in choices and not conversation.chore
         persona = (first.system, first.tool_names)
         role: Role
-        if conversation in selectors:
+        if conversation in selectors or any(
+            _calls_an_agent(t, equipped) for t in conversation.turns
+        ):
             role = "root"
         elif first.system and persona in seen:
             role = seen[persona]

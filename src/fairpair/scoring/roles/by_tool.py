@@ -17,7 +17,7 @@ def place_by_tool(crew: Crew, conversations: Sequence[Conversation]) -> None:
     passive = []
     for conversation in conversations:
         declared = conversation.first.declared
-        if declared == "auxiliary":
+        if declared in ("auxiliary", "unattributed"):
             crew.add(conversation, declared)
         elif not declared and not crew.acts(conversation):
             if not hire_if_plain(crew, conversation):

@@ -7,6 +7,7 @@ from fairpair.scoring.roles import texts
 from fairpair.scoring.roles.turns import Conversation, Turn
 
 _STEP = re.compile(r"^[ \t]*(?:[-*•]|(?:step )?\d+[.):])[ \t]+(\S.*)$", re.MULTILINE | re.I)
+_LITERAL = re.compile(r"""[=(]\s*f?["']{1,3}\s*([^"'\\\n{]{20,120})""")
 _NAME = re.compile(r"[^\W\d][\w-]*( [\w-]+){0,2}")
 _CHOOSING = re.compile(r"\b(select|next|speak|rout(e|er|ing)\b|who\b|choose|pick)", re.IGNORECASE)
 _VERDICTS = frozenset(
@@ -27,6 +28,11 @@ def steps(turn: Turn) -> list[str]:
     value = structured(turn)
     found = _STEP.findall(turn.text) if value is None else texts.leaves(value)
     return [step.strip()[:200] for step in found if len(step.strip()) >= 4 and _wordy(step)]
+
+
+def goals_in_code(turn: Turn) -> list[str]:
+    """The start of each long string that the reply's code could pass to an agent."""
+    return [goal.strip() for goal in _LITERAL.findall(turn.text)]
 
 
 def selects(conversation: Conversation) -> bool:

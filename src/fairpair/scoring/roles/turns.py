@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import takewhile
+from typing import get_args
 
 from fairpair.events import Message, Tool, ToolCall
 from fairpair.scoring.names import Matched, is_spawn_tool, names_of
@@ -111,7 +112,7 @@ class Reader:
             self._lists[id(offered)] = self.names.match(offered), names
         tools, tool_names = self._lists[id(offered)]
         header, _, name = (request.role or "").partition(":")
-        stated = next((role for role in _ROLES if role == header.strip().lower()), None)
+        stated = next((role for role in get_args(Role) if role == header.strip().lower()), None)
         reply = call.response.message if call.response and not call.response.error else None
         asks = [
             Ask(asked, call, self._world_name(asked.name, tools, tool_names))

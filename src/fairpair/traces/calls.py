@@ -1,0 +1,209 @@
+"""Another tool's trace, as the model calls and domain calls of an event log."""
+
+from bisect import bisect_right
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from fairpair import globs, jsontext
+from fairpair.events import (
+    Event,
+    Graded,
+    Message,
+    ModelRequest,
+    ModelResponse,
+    OtherRequest,
+    Tool,
+    ToolCall,
+    ToolRequest,
+    ToolResponse,
+)
+from fairpair.scoring.names import is_spawn_tool
+from fairpair.traces import conventions
+from fairpair.traces.messages import MessageReader
+from fairpair.traces.spans import Span, Trace
+from fairpair.traces.tree import Scope, tree_of
+from fairpair.traces.values import first, text, whole
+
+# Tools with which frameworks end a run or look for tools. They never reach a world.
+USUAL_OWN_TOOLS = (
+    "submit",
+    "final_answer",
+    "final_result*",
+    "search_tools",
+    "write_todos",
+    "think",
+)
+
+
+@dataclass(eq=False, slots=True)
+class Exchange:
+    span: Span
+    scope: Scope
+    prompt: tuple[Message, ...]
+    reply: Message | None
+    tools: tuple[Tool, ...] | None
+
+
+class Calls:
+    def __init__(self, trace: Trace) -> None:
+        self.trace, self.tree = trace, tree_of(trace)
+        self.start = min(span.start for span in trace.spans.values())
+        reader = MessageReader()
+        self.exchanges = [
+            Exchange(
+                span,
+                scope,
+                conventions.prompt_of(span, reader),
+                conventions.reply_of(span, reader),
+                conventions.tools_of(span, reader),
+            )
+            for span, scope in self.tree.models
+        ]
+        self.tool_spans = self.tree.tools
+        self.has_messages = all(
+            e.prompt and (e.reply or e.span.error) for e in self.exchanges if e.span.end
+        )
+        self.has_arguments = all(
+            conventions.tool_arguments(span) is not None for span, _ in self.tool_spans
+        )
+        # Instrumentations that record tools leave the attribute out when there are none.
+        if any(exchange.tools for exchange in self.exchanges):
+            for exchange in self.exchanges:
+                if exchange.tools is None and not (exchange.reply and exchange.reply.tool_calls):
+                    exchange.tools = ()
+        self._ask_for_tool_spans()
+
+    @property
+    def offered(self) -> dict[str, Tool]:
+        lists = {id(exchange.tools): exchange.tools or () for exchange in self.exchanges}
+        return {tool.name: tool for tools in lists.values() for tool in tools}
+
+    @property
+    def asked(self) -> set[str]:
+        replies = (exchange.reply for exchange in self.exchanges if exchange.reply)
+        return {call.name for reply in replies for call in reply.tool_calls}
+
+    def spawn_tools(self) -> set[str]:
+        """Those with a usual name, and those in which an agent ran."""
+        equipped = {exchange.scope for exchange in self.exchanges if exchange.tools}
+        equipped |= {scope.parent for _, scope in self.tool_spans if scope.parent}
+        ran = {
+            scope.name
+            for _, scope in self.tool_spans
+            if scope.holds_agent or (scope.holds_model and scope in equipped)
+        }
+        called = {scope.name for _, scope in self.tool_spans}
+        plain = {scope.name for _, scope in self.tool_spans if not scope.holds_model}
+        usual = set(filter(is_spawn_tool, self.offered.keys() | self.asked | called))
+        # A world may well have a tool named `task`.
+        return ran | (usual - (plain & {"task", "Task", "Agent", "delegate"}))
+
+    def model_tools(self) -> set[str]:
+        """Tools that call a model, and so are the agent's own."""
+        return {scope.name for _, scope in self.tool_spans if scope.holds_model}
+
+    def seconds(self, moment: int) -> float:
+        return (moment - self.start) / 1e9
+
+    def events(self, own_tools: Collection[str], single: bool) -> list[Event]:
+        """In order of time. Where clocks tie, what ended comes before what began."""
+        roles = self._roles(single)
+        timed: list[tuple[tuple[int, int], Event]] = []
+        pairs = [(e.span, self._model(n, e, roles[e.scope])) for n, e in enumerate(self.exchanges)]
+        pairs += [
+            (span, self._tool(number, span, scope.name))
+            for number, (span, scope) in enumerate(self.tool_spans)
+            if not globs.matches(scope.name, own_tools)
+        ]
+        for span, (request, response) in pairs:
+            instant = span.end is not None and span.end <= span.start
+            rank = 1 if isinstance(request, ToolRequest) else 2
+            timed.append(((span.start, rank), request))
+            if span.end is not None:
+                timed.append(((span.start, rank) if instant else (span.end, 0), response))
+        for span in self.tree.embeddings:
+            other = OtherRequest(
+                t=self.seconds(span.start), method="POST", path="embeddings", status=200
+            )
+            timed.append(((span.start, 1), other))
+        return [event for _, event in sorted(timed, key=lambda pair: pair[0])]
+
+    def gradings(self) -> Iterator[Graded]:
+        for span in self.tree.graders:
+            model, usage = conventions.model_of(span) or "unknown", conventions.usage_of(span)
+            yield Graded(t=self.seconds(span.start), model=model, usage=usage)
+
+    def _model(self, number: int, exchange: Exchange, role: str | None) -> tuple[Event, Event]:
+        span = exchange.span
+        status = whole(first(span.attributes, "http.response.status_code", "error.type"), 599)
+        request = ModelRequest(
+            t=self.seconds(span.start),
+            id=number,
+            dialect=self.trace.format,
+            model=conventions.model_of(span),
+            messages=exchange.prompt,
+            tools=exchange.tools,
+            previous_response_id=conventions.previous_response_id(span),
+            role=text(span.attributes.get("fairpair.role")) or role,
+        )
+        return request, ModelResponse(
+            t=self.seconds(span.end or span.start),
+            id=number,
+            status=(status or 0) if span.error else 200,
+            message=None if span.error else exchange.reply,
+            usage=conventions.usage_of(span),
+            response_id=text(span.attributes.get("gen_ai.response.id")) or None,
+            error=span.error,
+            provider_fault=bool(span.error and status and (status == 429 or status >= 500)),
+        )
+
+    def _tool(self, number: int, span: Span, name: str) -> tuple[Event, Event]:
+        arguments = conventions.tool_arguments(span) or {}
+        return (
+            ToolRequest(t=self.seconds(span.start), id=number, name=name, arguments=arguments),
+            ToolResponse(
+                t=self.seconds(span.end or span.start),
+                id=number,
+                text=conventions.tool_result(span) or span.error or "",
+                is_error=span.error is not None,
+            ),
+        )
+
+    def _roles(self, single: bool) -> dict[Scope, str | None]:
+        """What the nesting of spans proves. Messages say more, so they decide where they can."""
+        leader: dict[Scope | None, Scope | None] = {None: None}
+        for scope in self.tree.scopes:
+            leads = scope.models and scope.span and not scope.in_tool
+            leader[scope] = leader[scope.parent] or (scope if leads else None)
+        tops = {
+            s.name for s in self.tree.scopes if s.models and not s.in_tool and not leader[s.parent]
+        }
+        # Outside every agent's span, calls could be anyone's, unless workers have spans.
+        framed = single or len(self.exchanges) == 1 or bool(self.model_tools())
+        roles: dict[Scope, str | None] = {}
+        for number, scope in enumerate(self.tree.scopes):
+            nested = leader[scope.parent] is not None and not scope.in_tool
+            if self.has_messages and not nested:
+                roles[scope] = None
+            elif nested or (scope.in_tool and (not scope.is_tool or is_spawn_tool(scope.name))):
+                roles[scope] = f"worker:{scope.name[:50]} #{number}"
+            else:
+                alone = len(tops) == 1 and not scope.in_tool and (framed or scope.span)
+                roles[scope] = "root" if alone else "unattributed"
+        return roles
+
+    def _ask_for_tool_spans(self) -> None:
+        """Where replies were not recorded, a tool's span shows what the one before it asked for."""
+        silent = {exchange for exchange in self.exchanges if exchange.reply is None}
+        by_scope: dict[Scope | None, list[Exchange]] = {}
+        for exchange in self.exchanges:
+            by_scope.setdefault(exchange.scope, []).append(exchange)
+        asked: dict[Exchange, list[ToolCall]] = {exchange: [] for exchange in silent}
+        for span, scope in self.tool_spans:
+            earlier = by_scope.get(scope.parent, [])
+            at = bisect_right(earlier, span.start, key=lambda e: e.span.end or e.span.start)
+            if at and earlier[at - 1] in silent:
+                arguments = jsontext.dumps(conventions.tool_arguments(span) or {})
+                asked[earlier[at - 1]].append(ToolCall(span.id, scope.name, arguments))
+        for exchange, calls in asked.items():
+            exchange.reply = Message("assistant", tool_calls=tuple(calls))

@@ -1,0 +1,45 @@
+"""A run's episodes, sent as traces to Langfuse or to any OTLP endpoint."""
+
+from collections.abc import Callable, Iterator, Sequence
+from importlib import import_module
+
+from fairpair.errors import FairpairError
+from fairpair.events import BrokenLog, Event
+from fairpair.scoring.results import EpisodeScore
+from fairpair.scoring.summary import Summary
+from fairpair.spec.manifest import Manifest
+from fairpair.traces.export.episode import EpisodeTrace, Run
+from fairpair.traces.langfuse_api import NEEDS_EXTRA
+
+__all__ = ["export_run"]
+
+# Each is a key of `[export]`, and a module here with `send(run, traces)`.
+DESTINATIONS = ("otlp", "langfuse")
+
+
+def export_run(
+    manifest: Manifest,
+    summary: Summary,
+    scores: Sequence[EpisodeScore],
+    events_of: Callable[[EpisodeScore], Sequence[Event]],
+) -> list[str]:
+    """What went wrong, as warnings. Ids are the same each time, so it can be repeated."""
+    run, warnings = Run(manifest, summary), []
+
+    def traces() -> Iterator[EpisodeTrace]:
+        for score in scores:
+            try:
+                events = events_of(score)
+            except (OSError, BrokenLog, FairpairError) as error:
+                warnings.append(f"{score.log or score.case} was not exported: {error}")
+            else:
+                yield EpisodeTrace(run, score, events)
+
+    for name in (name for name in DESTINATIONS if getattr(manifest.cohort.export, name)):
+        try:
+            warnings += import_module(f"{__name__}.{name}").send(run, traces())
+        except ImportError:
+            warnings.append(f"The {name} export needs more packages. {NEEDS_EXTRA}")
+        except Exception as error:  # A run that is published must not fail here.
+            warnings.append(f"The {name} export failed: {error}")
+    return list(dict.fromkeys(warnings))

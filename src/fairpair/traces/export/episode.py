@@ -1,0 +1,222 @@
+"""An episode as spans by the GenAI convention: the root, its spawns, and workers inside them."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from fairpair import jsontext
+from fairpair.events import Event, Message
+from fairpair.jsontext import Json
+from fairpair.scoring.results import EpisodeScore
+from fairpair.scoring.roles import attribute
+from fairpair.scoring.summary import Summary
+from fairpair.scoring.team import Agent, Spawn
+from fairpair.scoring.timeline import McpCall, ModelCall, Timeline
+from fairpair.spec.manifest import Manifest
+from fairpair.traces import own
+from fairpair.traces.spans import Span
+from fairpair.traces.values import nanoseconds
+
+OPERATION = "gen_ai.operation.name"
+_TICK = 1000  # nanoseconds between events, so that times alone give their order
+
+
+@dataclass(frozen=True)
+class Run:
+    manifest: Manifest
+    summary: Summary
+
+    @cached_property
+    def name(self) -> str:
+        return f"{self.manifest.cohort.name}/{self.manifest.run_id}"
+
+
+def stable_id(digits: int, *parts: object) -> str:
+    return hashlib.sha256(jsontext.encode(parts)).hexdigest()[:digits]
+
+
+class EpisodeTrace:
+    def __init__(self, run: Run, score: EpisodeScore, events: Sequence[Event]) -> None:
+        self.run, self.score, self.timeline = run, score, Timeline(events)
+        self.id = stable_id(32, run.name, run.manifest.created, *score.key, score.log)
+        self.name = f"{score.case} / {score.mode} / {score.trial}"
+        self.session = f"{run.name[-100:]}/{stable_id(12, score.case)}/{score.trial}"
+        self.start = nanoseconds(self.timeline.started.at) or nanoseconds(run.manifest.created) or 1
+        self._times = [self.start]
+        for event in events[1:]:
+            self._times.append(max(self._times[-1] + _TICK, self.start + round(event.t * 1e9)))
+        self._written: dict[Message, str] = {}
+
+    @property
+    def results(self) -> dict[str, bool | str]:
+        """The scores that are known."""
+        found = {
+            "success": self.score.outcome.success,
+            "failure_class": self.score.failure_class,
+            "gate": self.run.summary.gate.open,
+        }
+        return {name: value for name, value in found.items() if value is not None}
+
+    def spans(self) -> Iterator[Span]:
+        team, top = attribute(self.timeline), self._top()
+        yield top
+        homes = {agent: self._id("agent", agent.label) for agent in team.agents}
+        homes |= dict.fromkeys(team.with_role("root"), top.id)
+        parents: dict[Agent, str] = {}
+        for number, spawn in enumerate(team.spawns):
+            parent = homes[spawn.parent] if spawn.parent else top.id
+            if span := self._spawn(spawn, self._id("spawn", number), parent):
+                yield span
+            for worker in spawn.workers:
+                parents.setdefault(worker, span.id if span else parent)
+        for agent in team.agents:
+            if agent.role != "root":
+                yield self._agent(agent, homes[agent], parents.get(agent, top.id))
+            yield from (self._model(call, homes[agent]) for call in agent.model_calls)
+        owners = {call: homes[agent] for agent in team.agents for call in agent.domain_calls}
+        for call in (*self.timeline.domain_calls, *self.timeline.refused_calls):
+            yield self._tool(call, owners.get(call, top.id))
+
+    def _id(self, *parts: object) -> str:
+        return stable_id(16, self.id, *parts)
+
+    def _top(self) -> Span:
+        score, ended = self.score, self.timeline.ended
+        attributes = {
+            OPERATION: "invoke_agent",
+            "gen_ai.agent.name": "root",
+            "gen_ai.input.messages": self._messages(
+                [Message("user", self.timeline.case.instruction)]
+            ),
+            "gen_ai.output.messages": self._messages([Message("assistant", ended.answer)]),
+            "fairpair.run": self.run.name,
+            "fairpair.case": score.case,
+            "fairpair.mode": score.mode,
+            "fairpair.trial": score.trial,
+            "fairpair.shape": score.shape,
+            "fairpair.baseline": next(iter(self.run.manifest.cohort.compared_modes), None),
+            "fairpair.scripted": score.scripted,
+            **{f"fairpair.{name}": value for name, value in self.results.items()},
+            **own.of_episode(self.timeline.events),
+        }
+        error = (ended.detail or "crash") if ended.reason == "crash" else None
+        return self._span(self._id(), None, self.name, 0, len(self._times) - 1, attributes, error)
+
+    def _spawn(self, spawn: Spawn, span_id: str, parent: str) -> Span | None:
+        if spawn.ask is None:
+            return None
+        call = spawn.ask.call
+        attributes = {
+            OPERATION: "execute_tool",
+            "gen_ai.tool.name": call.name,
+            "gen_ai.tool.call.id": call.id,
+            "gen_ai.tool.call.arguments": call.arguments,
+            "gen_ai.tool.call.result": spawn.result,
+        }
+        last = max([spawn.ask.result_event or spawn.event, *map(_last_event, spawn.workers)])
+        return self._span(
+            span_id, parent, f"execute_tool {call.name}", spawn.event, last, attributes
+        )
+
+    def _agent(self, agent: Agent, span_id: str, parent: str) -> Span:
+        attributes = {OPERATION: "invoke_agent", "gen_ai.agent.name": agent.label}
+        if agent.role != "worker":
+            attributes = {OPERATION: "invoke_workflow"}
+        first = agent.model_calls[0].event
+        return self._span(span_id, parent, agent.label, first, _last_event(agent), attributes)
+
+    def _model(self, call: ModelCall, parent: str) -> Span:
+        request, response = call.request, call.response
+        tools = [
+            {
+                "type": "function",
+                "name": t.name,
+                "description": t.description,
+                "parameters": t.schema,
+            }
+            for t in request.tools or ()
+        ]
+        attributes: Json = {
+            OPERATION: "chat",
+            "gen_ai.request.model": request.model,
+            "gen_ai.input.messages": self._messages(request.messages),
+            "gen_ai.tool.definitions": None if request.tools is None else jsontext.dumps(tools),
+            **own.of_call(call),
+        }
+        if response:
+            attributes["gen_ai.response.id"] = response.response_id
+            attributes["error.type"] = str(response.status) if response.error else None
+        if response and response.message:
+            attributes["gen_ai.output.messages"] = self._messages([response.message])
+        if response and (usage := response.usage):
+            attributes |= {
+                "gen_ai.usage.input_tokens": usage.input,
+                "gen_ai.usage.output_tokens": usage.output,
+                "gen_ai.usage.cache_read.input_tokens": usage.cached,
+                "gen_ai.usage.reasoning.output_tokens": usage.reasoning,
+            }
+        name, error = (
+            f"chat {request.model or ''}".strip(),
+            response.error if response else "no reply",
+        )
+        return self._call(call, parent, name, attributes, error)
+
+    def _tool(self, call: McpCall, parent: str) -> Span:
+        request, response = call.request, call.response
+        attributes = {
+            OPERATION: "execute_tool",
+            "gen_ai.tool.name": request.name,
+            "gen_ai.tool.call.arguments": jsontext.dumps(request.arguments),
+            "gen_ai.tool.call.result": response.text if response else None,
+            **own.of_call(call),
+        }
+        error = None if call.succeeded else (response and response.text[:200]) or "no result"
+        return self._call(call, parent, f"execute_tool {request.name}", attributes, error)
+
+    def _call(
+        self, call: ModelCall | McpCall, parent: str, name: str, attributes: Json, error: str | None
+    ) -> Span:
+        last = call.response_event or len(self._times) - 1
+        return self._span(self._id(call.event), parent, name, call.event, last, attributes, error)
+
+    def _span(
+        self,
+        span_id: str,
+        parent: str | None,
+        name: str,
+        first: int,
+        last: int,
+        attributes: Json,
+        error: str | None = None,
+    ) -> Span:
+        known = {key: value for key, value in attributes.items() if value is not None}
+        span = Span(id=span_id, parent=parent, name=name, start=self._times[first], error=error)
+        return replace(span, end=self._times[last], attributes=known | {"session.id": self.session})
+
+    def _messages(self, messages: Sequence[Message]) -> str:
+        for message in messages:
+            if message not in self._written:
+                self._written[message] = jsontext.dumps(_entry(message))
+        return f"[{','.join(self._written[message] for message in messages)}]"
+
+
+def _last_event(agent: Agent) -> int:
+    calls: list[ModelCall | McpCall] = [*agent.model_calls, *agent.domain_calls]
+    return max(call.response_event or call.event for call in calls)
+
+
+def _entry(message: Message) -> Json:
+    if message.speaker == "tool":
+        result = {
+            "type": "tool_call_response",
+            "id": message.tool_call_id,
+            "response": message.text,
+        }
+        return {"role": "tool", "parts": [result]}
+    parts: list[Json] = [{"type": "text", "content": message.text}] if message.text else []
+    for call in message.tool_calls:
+        arguments = call.parsed()
+        written = call.arguments if arguments is None else arguments
+        parts.append({"type": "tool_call", "id": call.id, "name": call.name, "arguments": written})
+    return {"role": message.speaker, "parts": parts}

@@ -1,0 +1,77 @@
+"""What a trace leaves unknown, and what to record next time."""
+
+from fairpair.scoring.results import Axes, EpisodeScore, Failure
+from fairpair.traces.episodes import Episode
+
+GAPS = {
+    "usage": "Some model calls have no token counts, so tokens are unknown. Record "
+    "gen_ai.usage.input_tokens and gen_ai.usage.output_tokens, also for streams.",
+    "messages": "Messages were not recorded, so roles come from the nesting of spans, and "
+    "handoffs, axes and most classes are unknown. Record gen_ai.input.messages and "
+    "gen_ai.output.messages.",
+    "arguments": "Tool calls have no arguments, so repeats, axes and most classes are unknown. "
+    "Record gen_ai.tool.call.arguments and gen_ai.tool.call.result.",
+    "tools": "The tools that each request offered are unknown. Record gen_ai.tool.definitions.",
+    "tool_calls": "The model asked for tools, but no span shows them running, so no domain call "
+    "is counted. Record an execute_tool span for each call.",
+    "verdict": "No judge's verdict was found, so success and the failure class are unknown. "
+    "Record a score named success, or name yours with --success-by.",
+    "mode": "No attribute names the mode, so it is named after the shape that was seen, and a "
+    "planner that never delegates may pass for a single agent. Record fairpair.mode, or use "
+    "--mode-by.",
+    "pack": "The world's tools were not recorded. The pack is taken to be what the single agent "
+    "was offered, and what another mode called. Leave agents' own tools out with --own-tools.",
+}
+# Classes that rest on how an episode ended and on which calls were made, not on any text.
+_WITHOUT_TEXT = (
+    "provider_error",
+    "missing_tools",
+    "zero_tool_worker",
+    "no_delegation",
+    "budget_no_eval",
+    "agent_crash",
+)
+_UNCLASSIFIED = Failure(
+    name="unclassified", layer="agent", reason="The trace holds too little to say why it failed."
+)
+
+
+def gaps_of(episode: Episode, score: EpisodeScore) -> list[str]:
+    calls = episode.calls
+    if calls is None:
+        return []
+    found = {
+        "usage": score.tax.tokens is None,
+        "messages": not calls.has_messages,
+        "arguments": not calls.has_arguments,
+        "tools": any(exchange.tools is None for exchange in calls.exchanges),
+        "verdict": score.outcome.success is None,
+    }
+    return [gap for gap in GAPS if found.get(gap) or gap in episode.gaps]
+
+
+def without_guesses(score: EpisodeScore, gaps: list[str]) -> EpisodeScore:
+    """Scoring reads missing text as empty text, so take back what it concluded from that."""
+    if not {"messages", "arguments", "tool_calls"} & set(gaps):
+        return score
+    unknown = ["repeated_tokens"]
+    if "messages" in gaps:
+        unknown += ["handoff_bytes", "handoff_bytes_down", "handoff_bytes_up", "handoff_tokens"]
+    if "tool_calls" in gaps:
+        unknown.append("mutations")
+    failures = tuple(
+        failure
+        for failure in score.failures
+        if failure.name in _WITHOUT_TEXT
+        and not ("tool_calls" in gaps and failure.name == "zero_tool_worker")
+    )
+    repeats = {"repeated_calls": 0} if "arguments" in gaps else {}
+    return score.model_copy(
+        update={
+            "tax": score.tax.model_copy(update=dict.fromkeys(unknown) | repeats),
+            "axes": Axes(),
+            "reach": tuple(row.model_copy(update={"sees_results": None}) for row in score.reach),
+            "failures": failures or (_UNCLASSIFIED,) * bool(score.failures),
+            "needs_tools": score.needs_tools and "tool_calls" not in gaps,
+        }
+    )

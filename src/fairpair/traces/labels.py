@@ -1,0 +1,131 @@
+"""What a trace says about its episode: the case, the mode, the answer and the verdict."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fairpair.errors import BadInput
+from fairpair.events import Ended, Verdict
+from fairpair.spec.manifest import digest_of
+from fairpair.traces import conventions
+from fairpair.traces.calls import Calls
+from fairpair.traces.messages import MessageReader
+from fairpair.traces.spans import Trace
+from fairpair.traces.values import decoded, first, text
+from fairpair.wire.fields import table
+
+_PASSED = {"c", "true", "yes", "pass", "passed", "correct", "success"}
+_FAILED = {"i", "n", "false", "no", "fail", "failed", "incorrect", "failure"}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Choices:
+    """What the user says about traces. Each `_by` names an attribute."""
+
+    pair_by: str | None = None
+    mode_by: str | None = None
+    success_by: str | None = None
+    baseline: str | None = None
+    cases: Path | None = None
+    own_tools: tuple[str, ...] = ()
+    waive: tuple[str, ...] = ()
+
+
+def stated(trace: Trace, *names: str) -> Any:
+    """An attribute, also where it is kept as metadata."""
+    holders = ("", "langfuse.trace.metadata.", "langfuse.observation.metadata.", "metadata.")
+    found = trace.find(*(holder + name for name in names for holder in holders))
+    return first(table(decoded(trace.find("metadata"))), *names) if found is None else found
+
+
+def case_id(calls: Calls, choices: Choices) -> str:
+    if choices.pair_by and choices.pair_by != "instruction":
+        return _required(calls.trace, choices.pair_by, "--pair-by")
+    named = stated(calls.trace, "fairpair.case", "case_id", "case", "sample_id")
+    if named is not None and not choices.pair_by:
+        return text(named)
+    words = instruction(calls).split()
+    # With no instruction it is in no pair.
+    return f"{_slug(' '.join(words))[:32]}-{digest_of(words)[:8]}" if words else calls.trace.id
+
+
+def mode_name(trace: Trace, choices: Choices) -> str | None:
+    if choices.mode_by == "file":
+        return Path(trace.file).stem
+    if choices.mode_by:
+        return _required(trace, choices.mode_by, "--mode-by")
+    return text(stated(trace, "fairpair.mode", "mode", "variant")) or None
+
+
+def instruction(calls: Calls) -> str:
+    given = calls.trace.find("trace.input") or first(
+        calls.tree.top.attributes, "gen_ai.input.messages", *conventions.INPUT
+    )
+    body = decoded(given)
+    body = first(table(body), "instruction", "question", "task", "query") or body
+    # A call with neither tools nor a system prompt is more likely a title or a plan.
+    agents = (
+        e for e in calls.exchanges if e.tools or (e.prompt and e.prompt[0].speaker == "system")
+    )
+    opening = next(agents, None) or next(iter(calls.exchanges), None)
+    for prompt in (MessageReader().prompt(body), opening.prompt if opening else ()):
+        if asked := [message.text for message in prompt if message.speaker == "user"]:
+            return "\n".join(asked)
+    return text(body)
+
+
+def ending(calls: Calls) -> Ended:
+    top = calls.tree.top
+    crashed = top.error is not None
+    reason, detail = calls.trace.ending or (
+        "crash" if crashed else "finished" if calls.tree.whole else "unknown",
+        top.error or "",
+    )
+    given = calls.trace.find("trace.output") or first(
+        top.attributes, "gen_ai.output.messages", *conventions.OUTPUT
+    )
+    last = calls.exchanges[-1].reply if calls.exchanges and not crashed else None
+    answer = MessageReader().reply(decoded(given)) or last
+    end = max(span.end or span.start for span in calls.trace.spans.values())
+    return Ended(
+        t=calls.seconds(end),
+        reason=reason,
+        detail=detail,
+        answer=answer.text if answer else "",
+        seconds=max(top.end - top.start, 0) / 1e9 if calls.tree.whole and top.end else None,
+    )
+
+
+def verdict(trace: Trace, choices: Choices) -> Verdict | None:
+    """Only a score counts by default: a `success` in the agent's own output is its own word."""
+    if name := choices.success_by:
+        return _verdict(trace.scores[name] if name in trace.scores else stated(trace, name))
+    score = first(trace.scores, "success", text(trace.attributes.get("main_score")))
+    return _verdict(stated(trace, "fairpair.success") if score is None else score)
+
+
+def _verdict(value: Any) -> Verdict | None:
+    word = text(value).strip().lower()
+    if word in _PASSED or word in _FAILED:
+        return Verdict(word in _PASSED)
+    try:
+        share = 0.5 if word == "p" else float(word)
+    except ValueError:
+        return None
+    return Verdict(share == 1, 100 * share) if 0 <= share <= 1 else None
+
+
+def _required(trace: Trace, name: str, option: str) -> str:
+    value = stated(trace, name)
+    if value is None:
+        some = ", ".join(sorted(key for key, v in trace.attributes.items() if v is not None)[:12])
+        raise BadInput(
+            f"{trace.file}: trace {trace.id[:80]} has no attribute {name!r} for {option}. "
+            f"Name one that every trace has{f', such as one of: {some}' if some else ''}."
+        )
+    return text(value)
+
+
+def _slug(words: str) -> str:
+    return re.sub(r"\W+", "-", words[:200].lower()).strip("-")

@@ -1,0 +1,54 @@
+"""A trace in one form for every format: spans whose attributes follow a known convention."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from fairpair.events import EndReason
+from fairpair.jsontext import Json
+
+
+class BrokenTrace(ValueError):
+    """The message says where in the file, and what is wrong."""
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class Span:
+    id: str
+    parent: str | None = None
+    name: str = ""
+    start: int  # nanoseconds since 1970
+    end: int | None = None
+    attributes: Json = field(default_factory=dict)
+    error: str | None = None
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class Trace:
+    id: str
+    spans: dict[str, Span] = field(default_factory=dict)
+    attributes: Json = field(default_factory=dict)  # of the whole trace, such as its metadata
+    scores: Json = field(default_factory=dict)  # by name; a judge's word, never the agent's
+    ending: tuple[EndReason, str] | None = None  # where the format says how it ended
+    # A name for its mode, and what tells two set-ups of that name apart.
+    setup: tuple[str, str] | None = None
+    format: str = ""
+    file: str = ""
+
+    def add(self, span: Span) -> None:
+        """Exports list spans twice, and list a span again once it has ended."""
+        known = self.spans.get(span.id)
+        if known is None or len(span.attributes) > len(known.attributes) or known.end is None:
+            self.spans[span.id] = span
+
+    def merge(self, other: "Trace") -> None:
+        for span in other.spans.values():
+            self.add(span)
+        self.attributes = other.attributes | self.attributes
+        self.scores |= other.scores
+
+    def find(self, *names: str) -> Any:
+        """The first of these attributes that the trace, or else its earliest span, has."""
+        spans = sorted(self.spans.values(), key=lambda s: (s.parent in self.spans, s.start))
+        holders = [self.attributes, *(span.attributes for span in spans)]
+        found = (holder.get(name) for name in names for holder in holders)
+        return next((value for value in found if value not in (None, "")), None)

@@ -1,0 +1,92 @@
+"""Values as exporters write them: JSON in strings, numbers as text, nested keys made flat."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from fairpair import jsontext
+from fairpair.events import Usage
+from fairpair.jsontext import Json
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_LATEST = 2**63
+_MOST_TOKENS = 10**12
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+
+
+def parse(source: str) -> Any:
+    """JSON whose text can be printed: half a surrogate pair becomes "?". Raises ValueError."""
+    value = jsontext.loads(source)
+    if _SURROGATE.search(source):
+        return jsontext.loads(jsontext.dumps(value).encode("utf-8", "replace"))
+    return value
+
+
+def decoded(value: Any) -> Any:
+    """The value, parsed if it is a string of JSON, as often as it was encoded."""
+    while isinstance(value, str) and value.lstrip()[:1] in ("{", "[", '"'):
+        try:
+            value = parse(value)
+        except ValueError:
+            break
+    return value
+
+
+def text(value: Any) -> str:
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else jsontext.dumps(value)
+
+
+def first(holder: Json, *keys: str) -> Any:
+    return next((holder[key] for key in keys if holder.get(key) is not None), None)
+
+
+def whole(value: Any, most: int = _MOST_TOKENS) -> int | None:
+    if isinstance(value, str) and re.fullmatch(r"[0-9]{1,20}(\.0+)?", value):
+        value = int(value.partition(".")[0])
+    is_whole = type(value) in (int, float) and 0 <= value <= most and value == int(value)
+    return int(value) if is_whole else None
+
+
+def nanoseconds(value: Any) -> int | None:
+    """From a count of nanoseconds, or from ISO 8601, which is UTC unless it says otherwise."""
+    if not isinstance(value, str) or value.isdigit():
+        return whole(value, _LATEST)
+    try:
+        moment = datetime.fromisoformat(value)
+        since = moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH
+    except ValueError:
+        return None
+    return whole(since // timedelta(microseconds=1) * 1000, _LATEST)
+
+
+def iso(since: int) -> str:
+    return (_EPOCH + timedelta(microseconds=since // 1000)).isoformat()
+
+
+def listed(attributes: Json, prefix: str) -> list[Json]:
+    """The list that was flattened into `prefix.0.key`, `prefix.1.key` and so on."""
+    items: dict[int, Json] = {}
+    for key, value in attributes.items():
+        if key.startswith(prefix) and key[len(prefix) : len(prefix) + 1] == ".":
+            place, _, rest = key[len(prefix) + 1 :].partition(".")
+            if (number := whole(place)) is not None:
+                items.setdefault(number, {})[rest] = value
+    return [items[number] for number in sorted(items)]
+
+
+def billed(
+    prompt: Any, output: Any, total: Any, cached: Any, written: Any, reasoning: Any
+) -> Usage | None:
+    """Some count cached and reasoning tokens inside, and some beside. The total tells which."""
+    read, wrote, everything = whole(prompt), whole(output), whole(total)
+    cached, thought = whole(cached) or 0, whole(reasoning) or 0
+    caching = cached + (whole(written) or 0)
+    if read is None or wrote is None or not read + caching:
+        return None
+    beside = (read + caching + wrote, read + caching + wrote + thought)
+    if caching > read or (everything in beside and everything != read + wrote):
+        read += caching
+    wrote = max(wrote + thought if thought > wrote else wrote, (everything or 0) - read)
+    return Usage(read, wrote, cached, thought)
