@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
-from fairpair.scoring import statistics
+from fairpair.scoring import statistics, tables
 from fairpair.scoring.compare_results import Change, Flip, ModeChange, RunComparison
 from fairpair.scoring.summary import Summary
 from fairpair.spec.cohort import Regression
@@ -100,7 +100,7 @@ def _refusal(which: str, summary: Summary) -> str | None:
 def _trials(episodes: "pd.DataFrame") -> dict[str, dict[str, _Trials]]:
     found: dict[str, dict[str, _Trials]] = defaultdict(lambda: defaultdict(_Trials))
     names = ("mode", "case", "lost", "success", "failure_class", *TAX)
-    columns = (episodes[name].to_numpy(dtype=object, na_value=None) for name in names)
+    columns = (tables.values_of(episodes, name) for name in names)
     for mode, case, lost, success, failure_class, *spent in zip(*columns, strict=True):
         if lost:
             continue

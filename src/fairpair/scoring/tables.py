@@ -35,12 +35,12 @@ EPISODE_COLUMNS = (
     _KEY
     | {"success": _FLAG, "judge_source": _TEXT, "failure_class": _TEXT}
     | _SPENT
-    | dict.fromkeys(AXES, _TEXT)
+    | _typed(_TEXT, " ".join(AXES))
     | _typed(_FLAG, "first_call_right judge_success lost scripted")
     | {"pass_percentage": _REAL, "workers": _WHOLE}
     | _typed(_TEXT, "failure_layer other_classes ended mode_shape paraphrase_of")
     | _GROUPS
-    | dict.fromkeys(CHECKS, _TEXT)
+    | _typed(_TEXT, " ".join(CHECKS))
     | {"log": _TEXT}
 )
 SIDE_COLUMNS = {"success": _FLAG, "judge_source": _TEXT, "failure_class": _TEXT} | TAX_COLUMNS
@@ -66,10 +66,8 @@ _RISKY = ("=", "+", "-", "@", "'", "＝", "＋", "－", "＠")
 def episode_row(score: EpisodeScore) -> dict[str, Any]:
     """One row of `episodes.csv`, in plain values. None is unknown."""
     outcome, findings = score.outcome, score.axes.findings
-    values = {
+    values: dict[str, Any] = {
         **{name: getattr(score.tax, name) for name in _SPENT},
-        **{name: findings[name].status if name in findings else None for name in AXES},
-        **{name: score.checks[name].status if name in score.checks else None for name in CHECKS},
         "mode_shape": score.shape,
         "log": score.log or None,
         "success": outcome.success,
@@ -82,7 +80,11 @@ def episode_row(score: EpisodeScore) -> dict[str, Any]:
         "failure_layer": score.failures[0].layer if score.failures else None,
         "other_classes": " ".join(failure.name for failure in score.failures[1:]) or None,
     }
-    values |= {name: None for name in AXES if values[name] == "unknown"}
+    for axis in AXES:
+        known = axis in findings and findings[axis].status != "unknown"
+        values[axis] = findings[axis].status if known else None
+    for check in CHECKS:
+        values[check] = score.checks[check].status if check in score.checks else None
     return {
         name: values[name] if name in values else getattr(score, name) for name in EPISODE_COLUMNS
     }
@@ -95,7 +97,15 @@ def to_frame(rows: Iterable[Mapping[str, Any]], columns: Mapping[str, str]) -> "
     for row in rows:
         for name, column in values.items():
             column.append(row.get(name))
-    return pd.DataFrame({name: pd.array(values[name], dtype=columns[name]) for name in columns})
+    return pd.DataFrame(values, dtype=object).astype(dict(columns))
+
+
+def values_of(frame: "pd.DataFrame", name: str) -> list[Any]:
+    """A column as plain values, with None for what is unknown."""
+    column = frame[name]
+    return [
+        None if gap else value for value, gap in zip(column.tolist(), column.isna(), strict=True)
+    ]
 
 
 def to_csv(frame: "pd.DataFrame") -> bytes:
@@ -103,7 +113,7 @@ def to_csv(frame: "pd.DataFrame") -> bytes:
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(map(_cell, frame.columns))
-    columns = (frame[name].to_numpy(dtype=object, na_value=None) for name in frame.columns)
+    columns = (values_of(frame, name) for name in frame.columns)
     writer.writerows(map(_cell, row) for row in zip(*columns, strict=True))
     return text.getvalue().encode("utf-8-sig", "replace")
 

@@ -55,10 +55,12 @@ def dead_calls(agent: Agent, timeline: Timeline, team: Team) -> list[Ask]:
     asks = [ask for ask in agent.asks if ask.tool in timeline.pack]
     if agent.domain_calls or not asks or any(ask.domain_call for ask in asks):
         return []
+    if timeline.started.source != "recorder" and timeline.started.fingerprint is None:
+        return []  # Another tool's trace may simply leave its tool calls out.
     owned = {call for other in team.agents for call in other.domain_calls}
 
     def explained(ask: Ask) -> bool:
-        if ask.result is None and (stopped(timeline) or _spoilt(ask)):
+        if ask.result is None and (stopped(timeline) or spoilt(ask)):
             return True
         # It may be a call that we could not place, or a framework's cached copy of another's.
         return any(
@@ -67,7 +69,7 @@ def dead_calls(agent: Agent, timeline: Timeline, team: Team) -> list[Ask]:
             for call in timeline.domain_calls
         )
 
-    def _spoilt(ask: Ask) -> bool:
+    def spoilt(ask: Ask) -> bool:
         """Some frameworks drop a whole reply for one bad call in it."""
         siblings = (other for other in agent.asks if other.model_call is ask.model_call)
         return not all(well_formed(other, timeline) for other in siblings)

@@ -52,7 +52,9 @@ def different_start(one: EpisodeScore, other: EpisodeScore) -> Finding | None:
 def settle(scores: Sequence[EpisodeScore], probe: ModeProbe | None, whole: bool) -> list[Checks]:
     """Each episode's checks in the light of its mode. Shares count only in a `whole` run."""
     probe = probe or ModeProbe()
-    settled = [{name: score.checks.get(name, NO_EVIDENCE) for name in CHECKS} for score in scores]
+    settled: list[Checks] = [
+        {name: score.checks.get(name, NO_EVIDENCE) for name in CHECKS} for score in scores
+    ]
     if not scores or scores[0].shape == "script":
         return settled
     rows = [*probe.reach, *(row for score in scores for row in score.reach)]

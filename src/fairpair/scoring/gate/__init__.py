@@ -65,6 +65,7 @@ def decide(
         run(unpaired, _table(unpaired, cohort), built_in_suites(), unpaired_modes)
 
     everything = pairs + unpaired
+    failed: list[str]
     if early:
         proven = {*(probe.failed_checks if probe else ()), *proven_faults(scores)}
         failed = [name for name in CHECKS if name in proven]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from fairpair import jsontext, limits
 from fairpair.errors import BadInput
 from fairpair.jsontext import Json
-from fairpair.scoring.tables import PAIR_COLUMNS
+from fairpair.scoring.tables import PAIR_COLUMNS, values_of
 from fairpair.spec.cohort import CHECKS, Cohort
 
 if TYPE_CHECKING:
@@ -126,16 +126,10 @@ def _exists(kind: str) -> bool:
 
 
 def _plain(table: "pd.DataFrame") -> "pd.DataFrame":
-    """Great Expectations does not know pandas' own missing value."""
+    """Great Expectations is made for pandas' plain types, not for its nullable ones."""
     import pandas as pd
 
-    def column(values: "pd.Series[Any]") -> "pd.Series[Any]":
-        if values.dtype.kind in "iuf":
-            whole = values.dtype.kind != "f" and not values.hasnans
-            return pd.Series(values.to_numpy("int64") if whole else values.astype("float64").array)
-        return pd.Series(values.to_numpy(dtype=object, na_value=None), dtype=object)
-
-    return pd.DataFrame({name: column(table[name]) for name in table.columns})
+    return pd.DataFrame({name: values_of(table, name) for name in table.columns})
 
 
 def _broken(suite: str, result: Json) -> Broken:
