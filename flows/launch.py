@@ -44,7 +44,7 @@ def _server() -> Iterator[None]:
             try:
                 yield
             finally:
-                _drain()
+                flush_prefect()
 
 
 def _check_reachable(url: str) -> None:
@@ -58,7 +58,7 @@ def _check_reachable(url: str) -> None:
             )
 
 
-def _drain() -> None:
+def flush_prefect() -> None:
     """Prefect sends logs and events from threads that would otherwise outlive the server."""
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker

@@ -20,3 +20,24 @@ os.environ.update(
 @pytest.fixture(autouse=True, scope="session")
 def prefect_home(tmp_path_factory):
     os.environ["PREFECT_HOME"] = str(tmp_path_factory.mktemp("prefect-home"))
+
+
+@pytest.fixture(scope="session")
+def prefect_url():
+    """One server for every test that runs the flow, since a start takes seconds."""
+    from fairpair.flows.launch import flush_prefect
+    from fairpair.flows.temporary_server import TemporaryServer
+
+    with TemporaryServer() as server:
+        yield server.wait()
+        flush_prefect()
+
+
+@pytest.fixture
+def prefect(prefect_url, monkeypatch):
+    """Flows run on that server, in this process and in its children."""
+    from prefect.settings import PREFECT_API_URL, temporary_settings
+
+    monkeypatch.setenv("PREFECT_API_URL", prefect_url)
+    with temporary_settings({PREFECT_API_URL: prefect_url}):
+        yield prefect_url

@@ -1,9 +1,9 @@
 import pytest
-from support.processes import free_port, is_alive
-from support.stage import make_cohort
 
 from fairpair.errors import FairpairError
 from fairpair.pipeline.stack import running_stack
+from support.processes import free_port, is_alive
+from support.stage import make_cohort
 
 DOWN = [["false"], ["touch", "down"]]
 

@@ -1,0 +1,69 @@
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import fairpair
+from support.cohorts import errands_model, fairpair_json, timeless, write_cohort
+from support.processes import free_port, wait_until
+
+pytestmark = [pytest.mark.services, pytest.mark.usefixtures("prefect")]
+
+
+@contextmanager
+def cluster(size):
+    from distributed import Client
+
+    port = free_port()
+    address, local = f"tcp://127.0.0.1:{port}", ["--host", "127.0.0.1", "--no-dashboard"]
+    local += ["--dashboard-address", "127.0.0.1:0"]
+    commands = [["scheduler", "--port", str(port)]]
+    commands += [["worker", address, "--no-nanny", "--nthreads", "2"]] * size
+    started = [
+        subprocess.Popen([sys.executable, "-m", "dask", *words, *local], stderr=subprocess.DEVNULL)
+        for words in commands
+    ]
+    try:
+        with Client(address, timeout=120, set_as_default=False) as client:
+            client.wait_for_workers(size, timeout=120)
+        yield address, started[1:]
+    finally:
+        for process in started:
+            process.kill()
+            process.wait()
+
+
+def test_a_cluster_gives_the_same_tables_although_a_worker_is_killed(tmp_path, capsys):
+    with errands_model() as model, cluster(2) as (address, workers), ThreadPoolExecutor(1) as pool:
+        local = fairpair.run(write_cohort(tmp_path, model.base_url, top="trials = 2"), tmp_path)
+        paid, solver = model.tokens(), model.policy
+        model.policy = lambda request: replace(solver(request), delay=0.05)
+
+        def kill_one():
+            wait_until(lambda: model.tokens() > 1.4 * paid, 240)
+            workers[0].kill()
+
+        killed = pool.submit(kill_one)
+        runner = f'[runner]\ndask = "{address}"'
+        cohort = write_cohort(tmp_path, model.base_url, top="trials = 2", more=runner)
+        code, summary, err = fairpair_json(capsys, "run", cohort, "--store", tmp_path)
+        assert code == 0, err
+        killed.result()
+    run = fairpair.load(summary["run"])
+    pd.testing.assert_frame_equal(timeless(run.episodes), timeless(local.episodes))
+    assert len(list(Path(run.url).glob("episodes/**/events.jsonl"))) == 24
+
+
+def test_a_worker_that_lacks_something_is_named_before_any_token(tmp_path, capsys, monkeypatch):
+    with errands_model() as model, cluster(1) as (address, _):
+        monkeypatch.setenv("ONLY_HERE", "a-key-for-this-machine")
+        runner, key = f'[runner]\ndask = "{address}"', 'api_key_env = "ONLY_HERE"'
+        cohort = write_cohort(tmp_path, model.base_url, more=runner, model=key)
+        code, _, err = fairpair_json(capsys, "run", cohort, "--store", tmp_path)
+    assert (code, model.ledger) == (1, [])
+    assert "is not ready" in err and "ONLY_HERE is not set" in err
