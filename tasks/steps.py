@@ -2,6 +2,7 @@
 
 from prefect import task
 from prefect.cache_policies import NO_CACHE
+from prefect.runtime import task_run
 
 from fairpair.pipeline import publish as publishing
 from fairpair.pipeline.execution import Execution
@@ -10,9 +11,15 @@ from fairpair.pipeline.regressions import record_night
 from fairpair.scoring.summary import Summary
 from fairpair.store.history import Night
 
+
+def _name() -> str:
+    """The step's own name, without Prefect's random ending."""
+    return str(task_run.task_name).replace("_", " ")
+
+
 # The store is the record, so Prefect neither caches nor keeps results. Time limits are the
 # cohort's own: Prefect's could not pause while a provider or the store is waited for.
-step = task(cache_policy=NO_CACHE, persist_result=False)
+step = task(cache_policy=NO_CACHE, persist_result=False, task_run_name=_name)
 
 
 @step
