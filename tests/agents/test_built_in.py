@@ -11,6 +11,7 @@ from fairpair.scripted.server import Call, ScriptedModel, Turn
 from fairpair.scripted.solver import Solver
 
 LOOK = "supervisor__show_account_passwords"
+GUESSES = ["supervisor show account passwords", "Phone_Login"]
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -107,3 +108,24 @@ def test_names_that_providers_reject_are_renamed_and_matched_back(tmp_path):
         events = play_one(make_cohort(tmp_path, world=counter_world(tmp_path), model=model))
     assert [response.text for response in of_kind(events, ToolResponse)] == ["a.b", "a_b", "0"]
     assert score_episode(events).checks["tool_parity"].status == "pass"
+
+
+def test_a_name_that_the_model_guessed_is_its_own_mistake_and_no_wiring_fault():
+    turns = iter(
+        [
+            Turn(calls=[Call("search_tools", {"query": "passwords"})]),
+            Turn(calls=[Call("create_agent", {"goal": "Look.", "tool_names": GUESSES})]),
+            Turn(text="I have no tools."),
+            Turn(text="It failed."),
+        ]
+    )
+    seen = []
+    with ScriptedModel(lambda request: seen.append(request) or next(turns)) as server:
+        mode = {"shape": "planner", "agent": "planner", "handoff": {"force_delegation": True}}
+        model = {"base_url": server.base_url, "name": "m"}
+        events = play_one(make_cohort(model=model, modes={"p": mode | {"prompt": "{tools}"}}), "p")
+    assert [request.forced_tool for request in seen] == ["*", "*", None, None]
+    assert LOOK in seen[0].messages[0].text
+    score = score_episode(events)
+    assert score.checks["tool_parity"].status != "fail"
+    assert "missing_tools" not in [failure.name for failure in score.failures]

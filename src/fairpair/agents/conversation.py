@@ -26,12 +26,11 @@ class Conversation:
         self._run_tool = run_tool
         self._parallel = parallel
 
-    async def ask(self, text: str, force_tool_call: bool = False) -> str:
+    async def ask(self, text: str, must_call: Callable[[], bool] = lambda: False) -> str:
         """Run tools until the model answers in prose. Budgets end a loop that never does."""
         self._messages.append({"role": "user", "content": text})
         while True:
-            reply = await self._model.reply(self._messages, self._offered, force_tool_call)
-            force_tool_call = False
+            reply = await self._model.reply(self._messages, self._offered, must_call())
             self._messages.append(_assistant(reply))
             if not reply.tool_calls:
                 return reply.text

@@ -54,11 +54,13 @@ class Planner:
         self._pack = pack
         self._prompts = prompts
         self._handoff = handoff
+        self._must_spawn = handoff.force_delegation
 
     async def run(self, instruction: str) -> str:
         tools = {tool.name: tool for tool in (_SEARCH, _SPAWN)}
-        root = Conversation(self._model, self._prompts.root, tools, self._run_tool, parallel=True)
-        return await root.ask(instruction)
+        prompt = self._prompts.root.replace("{tools}", ", ".join(self._pack))
+        root = Conversation(self._model, prompt, tools, self._run_tool, parallel=True)
+        return await root.ask(instruction, lambda: self._must_spawn)
 
     async def _run_tool(self, name: str, arguments: Json) -> str:
         if name == _SEARCH.name:
@@ -69,7 +71,7 @@ class Planner:
         return jsontext.dumps(await self._spawn(goal, list(map(str, names))))
 
     async def _spawn(self, goal: str, names: list[str]) -> Json:
-        handoff = self._handoff
+        handoff, self._must_spawn = self._handoff, False
         unknown = [name for name in names if name not in self._pack]
         if unknown and handoff.unknown_tools == "fail":
             return {"error": f"unknown tools: {', '.join(unknown)}"}
@@ -78,10 +80,14 @@ class Planner:
         calls = DomainCalls(self._mcp)
         worker = Conversation(self._model, self._prompts.worker, tools, calls)
         report: Json = {}
+
+        def must_call() -> bool:
+            return handoff.force_tool_call and not calls.count
+
         try:
-            answer = await worker.ask(self._capped(goal), handoff.force_tool_call)
+            answer = await worker.ask(self._capped(goal), must_call)
             if not calls.count and tools and handoff.idle_worker == "retry":
-                answer = await worker.ask(self._prompts.idle_worker, handoff.force_tool_call)
+                answer = await worker.ask(self._prompts.idle_worker, must_call)
         except RejectedRequest as error:
             report["error"] = self._capped(str(error))
         else:

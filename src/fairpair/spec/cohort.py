@@ -238,6 +238,8 @@ class Roles(Spec):
 class Handoff(Spec):
     """The built-in planner's rules for its workers."""
 
+    force_delegation: bool = False
+    """The root must call tools until it has spawned a worker. Small models often need it."""
     force_tool_call: bool = True
     """A worker's first reply must call a tool."""
     idle_worker: Literal["retry", "fail", "accept"] = "retry"
@@ -270,7 +272,7 @@ class Mode(Spec):
     roles: Roles = Roles()
     """Patterns that settle roles."""
     prompt: str | None = None
-    """The built-in agent's system prompt."""
+    """The built-in agent's system prompt. The planner's may list the pack with `{tools}`."""
     worker_prompt: str | None = None
     """The system prompt of the built-in planner's workers."""
     handoff: Handoff = Handoff()

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
+from functools import cached_property
 from operator import attrgetter
 
 from fairpair import globs, limits
@@ -130,10 +131,21 @@ class Crew:
         spawn = Spawn(order.turn.replied, parent, order.ask, result=order.ask.result)
         spawn.payload = order.payload
         if order.tools is not None:
-            found = (self.names.resolve(name) or name for name in order.tools)
+            found = (self._requested(name, order) for name in order.tools)
             spawn.requested = tuple(dict.fromkeys(found))
         name = order.ask.call.name
         handoff = self.timeline.started.delegation == "handoff" or globs.matches(
             name, HANDOFF_TOOLS
         )
         return Job(order, spawn, parent, handoff)
+
+    def _requested(self, name: str, order: Order) -> str:
+        """The world's name for it. A guess such as "git branch" is the model's, and no tool."""
+        found = self.names.resolve(name) or name
+        known = found == name or name in self._offered_names or order.was_shown(name)
+        return found if known else name
+
+    @cached_property
+    def _offered_names(self) -> set[str]:
+        lists = {id(c.request.tools): c.request.tools for c in self.timeline.model_calls}
+        return {tool.name for tools in lists.values() for tool in tools or ()}

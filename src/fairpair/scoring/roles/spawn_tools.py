@@ -57,6 +57,21 @@ class Order:
         start = self.goal[:200]
         return QUOTED if any(start in t or start in texts.unescaped(t) for t in given) else 0
 
+    def was_shown(self, name: str) -> bool:
+        """Whether the model read this name somewhere other than in its own spawns' echoes."""
+        request = self.turn.call.request
+        calls = (call for message in request.messages for call in message.tool_calls)
+        echoes = {call.id for call in calls if call.name == self.ask.call.name}
+        shown = [f"{tool.description} {tool.schema}" for tool in request.tools or ()]
+        shown += [
+            message.text
+            for message in request.messages
+            if message.speaker == "system"
+            or (message.speaker == "tool" and message.tool_call_id not in echoes)
+        ]
+        whole = re.compile(rf"(?<!\w){re.escape(name)}(?!\w)")
+        return not re.search(r"\s", name) and any(map(whole.search, shown))
+
     def hands_over_to(self, turn: Turn) -> bool:
         """Whether the turn is the one that reads this call's result."""
         return self.ask.result_event == turn.event
