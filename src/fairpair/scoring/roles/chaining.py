@@ -212,7 +212,8 @@ def _goes_on(turn: Turn, previous: Turn, started: Started) -> bool:
         return False
     reads_results = any(ask.result_event == turn.event for ask in previous.asks)
     if same_system:
-        return bool(turn.system) or reads_results
+        # In a group chat, participants with other tools may share a framework's default prompt.
+        return reads_results or (bool(turn.system) and started.delegation != "code")
     if previous.system and turn.system.startswith(previous.system) and same_tools:
         return reads_results or started.delegation != "code"
     if not (reads_results and turn.tool_names):
