@@ -48,7 +48,10 @@ class Door:
         self.tool = tool
         self._fields = arguments.fields(tool.schema)
         self.list_key = next(filter(self._takes_tools, self._fields), None) if tool.name else None
-        self._who_key = next(filter(self._names_worker, self._fields), None)
+        # Beside another such field, a bare `name` is only a label.
+        self._who_key = min(
+            filter(self._names_worker, self._fields), key=lambda key: key == "name", default=None
+        )
         self.tables = tables
         self._whole = self._lists(names)
         self._guessed: set[str] = set()
@@ -57,7 +60,7 @@ class Door:
             for given in tables:
                 self._add("sure", given)
         elif self._who_key:
-            self._guess(f"{string(self._fields[self._who_key].get('description'))}\n")
+            self._guess(string(self._fields[self._who_key].get("description")))
             self._guess(tool.description)
             self._add("bait", {self._who_key: _UNKNOWN_WORKER})
         else:
@@ -96,6 +99,13 @@ class Door:
     def lists_only_known_names(self) -> bool:
         schema = self._fields.get(self.list_key or "", {})
         return bool(arguments.choices(table(schema.get("items"))))
+
+    @property
+    def only_concludes(self) -> bool:
+        """Whether it is a schema that picks nobody and led to nobody, such as a replanner's."""
+        if self.tool.name or len(self.attempts) != 1 or any(map(self._opaque, self._fields)):
+            return False
+        return self.attempts[0].sent is not None and not self.attempts[0].reached
 
     @property
     def exhausted(self) -> bool:

@@ -134,7 +134,7 @@ class Driver:
         elif not (attempt := next(onward, None)):
             # A question from code needs an answer even when nothing is left to learn.
             attempt = next((a for a in reversed(attempts) if not a.door.tool.name), None)
-            return attempt and attempt.door.knock(attempt, self._goal())
+            return attempt.door.knock(attempt, self._goal()) if attempt else None
         self._knocks += 1
         self._made.append(attempt)
         self._open = attempt, who

@@ -53,7 +53,7 @@ def _tool_parity(driver: Driver, episodes: Sequence[Episode]) -> Finding:
     direct = [finding for finding in found if finding.status == "fail"]
     faults = [*direct, *_lost_results(episodes)] or ([together] * (together.status == "fail"))
     if faults := faults or (_bare_workers(agents) if everyone else []):
-        return _naming_all(faults, episodes)
+        return _with_hint(_naming_all(faults, episodes), driver, episodes)
     best = _most_telling([together, *found])
     if best.status == "pass" and not any(row.callable for e in episodes for row in e.reach):
         reason = "The tools were offered, but the probe saw no call's result come back."
@@ -62,7 +62,7 @@ def _tool_parity(driver: Driver, episodes: Sequence[Episode]) -> Finding:
 
 
 def _every_worker_seen(driver: Driver, episodes: Sequence[Episode]) -> bool:
-    doors = driver.doors.values()
+    doors = [door for door in driver.doors.values() if not door.only_concludes]
     if not doors or not all(door.exhausted for door in doors):
         return False
     if not driver.mode.known_spawn_tools and uncalled_tools(episodes):
@@ -118,6 +118,18 @@ def _naming_all(faults: Sequence[Finding], episodes: Sequence[Episode]) -> Findi
     more = tools - set(faults[0].tools)
     reason = faults[0].reason + (f" Also out of reach: {listed(more)}." if more else "")
     return faults[0].model_copy(update={"reason": reason, "tools": tuple(sorted(tools))})
+
+
+def _with_hint(fault: Finding, driver: Driver, episodes: Sequence[Episode]) -> Finding:
+    """The fault stands on what the cohort says about spawns, so say how that could be wrong."""
+    rows = [row for episode in episodes for row in episode.reach]
+    hint = ""
+    if any(row.requested and row.delivered == () for row in rows) and driver.mode.command:
+        hint = " If your spawn knows the tools by other names, give those in spawn_args."
+    elif not any(row.requested or row.callable is False for row in rows) and driver.doors:
+        others = uncalled_tools(episodes)
+        hint = f" If {listed(others)} can start workers, add to spawn_tools." if others else ""
+    return fault.model_copy(update={"fix": fault.fix + hint})
 
 
 def _spawn_tolerant(driver: Driver, episodes: Sequence[Episode], found: Finding) -> Finding:

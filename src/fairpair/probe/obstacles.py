@@ -1,7 +1,9 @@
 """Why the probe could not drive a mode, and what else its user should know."""
 
+import re
 from collections.abc import Iterator, Sequence
 
+from fairpair.events import Ended
 from fairpair.probe.driver import Driver
 from fairpair.probe.episode import Episode
 from fairpair.scoring.checks import evidence
@@ -9,6 +11,7 @@ from fairpair.scoring.checks.evidence import listed
 from fairpair.scoring.results import Finding
 
 _QUOTED = 300
+_ERROR_LINE = re.compile(r"^[ |]*([\w.]*(?:Error|Exception): .*)", re.MULTILINE)
 
 
 def obstacle(driver: Driver, episodes: Sequence[Episode]) -> Finding | None:
@@ -17,7 +20,7 @@ def obstacle(driver: Driver, episodes: Sequence[Episode]) -> Finding | None:
         return _unknown(evidence.BYPASSED, evidence.BYPASS_FIX)
     if not first.model_calls:
         ended = first.ended
-        how = ended.detail or ended.log[-_QUOTED:] or "it exited with code 0"
+        how = _last_error(ended) or "it exited with code 0"
         return _unknown(
             f"The agent made no model call: {how}",
             f"Check that its command runs. {evidence.BYPASS_FIX}",
@@ -58,7 +61,7 @@ def notes(driver: Driver, episodes: Sequence[Episode]) -> Iterator[str]:
     ended = episodes[-1].timeline.ended
     baited = any(attempt.kind != "sure" and not attempt.reached for attempt in driver.attempts)
     if episodes[-1].timeline.model_calls and ended.reason == "crash" and not baited:
-        yield f"the agent crashed under the probe: {ended.detail[:_QUOTED]}"
+        yield f"the agent crashed under the probe: {_last_error(ended)}"
 
 
 def uncalled_tools(episodes: Sequence[Episode]) -> set[str]:
@@ -77,6 +80,12 @@ def _no_door(driver: Driver, episodes: Sequence[Episode]) -> Finding:
         f"No agent was offered {wanted}." + (f" Candidates: {listed(others)}." if others else ""),
         'Name the tools that start workers in spawn_tools, or set delegation = "code".',
     )
+
+
+def _last_error(ended: Ended) -> str:
+    """A traceback's last line is not always the one that names the error."""
+    named: list[str] = _ERROR_LINE.findall(ended.log)
+    return (named[-1] if named else ended.detail or ended.log[-_QUOTED:])[:_QUOTED]
 
 
 def _unknown(reason: str, fix: str) -> Finding:

@@ -9,6 +9,7 @@ from fairpair.wire.fields import table, tables
 
 _DEPTH = 8
 _MOST_ITEMS = 1000
+_MOST_VALUES = 2000
 _FORMATS = {
     "date": "2024-01-15",
     "date-time": "2024-01-15T12:00:00Z",
@@ -81,22 +82,25 @@ def required(schema: Json) -> list[str]:
     return [name for name in _listed(schema.get("required")) if isinstance(name, str)]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _Filler:
     root: Json
     text: str
     given: Json
     pick: int
+    left: int = _MOST_VALUES  # A schema that requires itself would never end.
 
     def value(self, schema: Any, depth: int) -> Any:
         schema = plain(schema, self.root)
+        self.left -= 1
+        room = depth < _DEPTH and self.left > 0
         if allowed := choices(schema):
             return allowed[self.pick % len(allowed)]
         match schema.get("type") or ("object" if "properties" in schema else "string"):
             case "object":
-                return self._object(schema, depth + 1) if depth < _DEPTH else {}
+                return self._object(schema, depth + 1) if room else {}
             case "array":
-                return self._list(schema, depth + 1) if depth < _DEPTH else []
+                return self._list(schema, depth + 1) if room else []
             case "integer":
                 return int(_number(schema, whole=True))
             case "number":
@@ -119,7 +123,7 @@ class _Filler:
         if allowed := choices(plain(schema.get("items"), self.root)):
             return allowed[:most]  # All of them: a step that selects tools must not drop any.
         count = min(max(int(_bound(schema, "minItems", 1)), 1), most)
-        return [self.value(schema.get("items"), depth)] * count
+        return [self.value(schema.get("items"), depth) for _ in range(count) if self.left > 0]
 
 
 def _number(schema: Json, whole: bool) -> float:

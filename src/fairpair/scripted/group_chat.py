@@ -16,7 +16,8 @@ def next_speaker(request: Request) -> str | None:
     def turns(name: str) -> int:
         return len(re.findall(rf"^{re.escape(name)}:", history, re.MULTILINE))
 
-    return min(names, key=turns, default=None)
+    # A selector's prompt introduces each speaker. Any other prompt may ask for a choice too.
+    return min(names, key=turns) if names and all(map(turns, names)) else None
 
 
 def closing_word(request: Request) -> str | None:

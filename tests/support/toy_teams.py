@@ -1,0 +1,205 @@
+"""Small teams of every form, for the probe: python toy_teams.py TEAM [FAULT].
+
+They use only the standard library, so each starts at once.
+"""
+
+import json
+import os
+import sys
+import urllib.request
+from pathlib import Path
+
+TEAM, FAULT = [*sys.argv[1:], ""][:2]
+INSTRUCTION = os.environ["FAIRPAIR_INSTRUCTION"]
+TEXT = {"type": "string"}
+LIST = {"type": "array", "items": TEXT}
+SPECIALISTS = {
+    "orders": ["list_orders", "cancel_order"],
+    "Stock Keeper": ["check_stock"] if FAULT == "gap" else ["check_stock", "restock"],
+}
+
+
+def post(url, body):
+    request = urllib.request.Request(url, json.dumps(body).encode())
+    request.add_header("Content-Type", "application/json")
+    return json.load(urllib.request.urlopen(request))
+
+
+def rpc(method, **params):
+    body = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+    return post(os.environ["FAIRPAIR_MCP_URL"], body)["result"]
+
+
+def tool(name, run, description="", **fields):
+    schema = {"type": "object", "properties": fields, "required": list(fields)}
+    return {"name": name, "description": description, "parameters": schema}, run
+
+
+def world(names=None, prefix=""):
+    def caller(name):
+        def call(**arguments):
+            if FAULT == "dead":
+                return "Error: the session is closed"
+            text = rpc("tools/call", name=name, arguments=arguments)["content"][0]["text"]
+            return {"lost": "ok", "chokes": "KeyError: 'orders'"}.get(FAULT, text)
+
+        return call
+
+    return [
+        tool(
+            prefix + t["name"],
+            caller(t["name"]),
+            t["description"],
+            **t["inputSchema"]["properties"],
+        )
+        for t in rpc("tools/list")["tools"]
+        if names is None or prefix + t["name"] in names
+    ]
+
+
+def complete(messages, tools=(), **more):
+    offered = [{"type": "function", "function": spec} for spec, _ in tools]
+    body = {"model": "m", "messages": messages, **({"tools": offered} if tools else {}), **more}
+    return post(f"{os.environ['OPENAI_BASE_URL']}/chat/completions", body)["choices"][0]["message"]
+
+
+def converse(prompt, goal, tools=()):
+    """A tool that returns a prompt and tools hands the conversation over."""
+    history = [{"role": "user", "content": goal}]
+    while True:
+        reply = complete([{"role": "system", "content": prompt}, *history], tools)
+        if not reply.get("tool_calls"):
+            return reply["content"]
+        history.append(reply)
+        for call in reply["tool_calls"]:
+            run = {spec["name"]: run for spec, run in tools}[call["function"]["name"]]
+            result = run(**json.loads(call["function"]["arguments"]))
+            if isinstance(result, tuple):
+                (prompt, tools), result = result, "Transferred."
+            history.append({"role": "tool", "tool_call_id": call["id"], "content": result})
+
+
+def structured(prompt, **fields):
+    schema = {"type": "object", "properties": fields, "required": list(fields)}
+    form = {"type": "json_schema", "json_schema": {"name": "plan", "schema": schema}}
+    messages = [{"role": "system", "content": prompt}, {"role": "user", "content": INSTRUCTION}]
+    return json.loads(complete(messages, response_format=form)["content"])
+
+
+def lead(*tools, prompt=""):
+    return converse(f"You lead the team. {prompt}", INSTRUCTION, tools)
+
+
+def specialist(agent, goal):
+    if agent not in SPECIALISTS:
+        return f"Try one of: {', '.join(SPECIALISTS)}" if TEAM == "named_in_error" else "No such."
+    return converse(f"You are the {agent} specialist.", goal, world(SPECIALISTS[agent]))
+
+
+def real_action(**_):
+    Path("acted").touch()
+    return "sent"
+
+
+def single():
+    names = [name for names in SPECIALISTS.values() for name in names]
+    own = [tool("task", real_action, goal=TEXT)] if FAULT == "spawns" else []
+    return converse("You work alone.", INSTRUCTION, world(names) + own)
+
+
+def with_own_tools():
+    look_alike = tool("list_orders", real_action, "Print the kitchen's own queue.")
+    own = [tool("send_email", real_action, to=TEXT), look_alike]
+    return converse(
+        "You work alone.", INSTRUCTION, own + world(["cancel_order", "check_stock", "restock"])
+    )
+
+
+def by_enum():
+    return lead(tool("delegate", specialist, agent={"enum": list(SPECIALISTS)}, goal=TEXT))
+
+
+def named_in_description():
+    about = "Delegate. Agents: orders (lists, cancels) or Stock Keeper (counts)."
+    return lead(tool("delegate", specialist, about, agent=TEXT, goal=TEXT))
+
+
+def named_in_error():
+    return lead(tool("delegate", specialist, agent=TEXT, goal=TEXT))
+
+
+def named_in_prompt():
+    roster = "Your team:\n- orders: lists them\n- Stock Keeper: counts"
+    return lead(tool("delegate", specialist, agent=TEXT, goal=TEXT), prompt=roster)
+
+
+def named_nowhere():
+    return named_in_error()
+
+
+def unusual_names():
+    return lead(
+        tool("ask_orders", lambda goal: specialist("orders", goal), goal=TEXT),
+        tool("ask_stock", lambda goal: specialist("Stock Keeper", goal), goal=TEXT),
+    )
+
+
+def handoffs():
+    def to(name, *more):
+        taker = (f"You are the {name} specialist.", [*world(SPECIALISTS.get(name, [])), *more])
+        return tool(f"transfer_to_{name.split()[0].lower()}", lambda: taker)
+
+    return lead(to("help"), to("back office", to("orders"), to("Stock Keeper")))
+
+
+def by_list():
+    prefix, spawns = "shop_" if FAULT == "prefixed" else "", []
+    known = [spec["name"] for spec, _ in world(prefix=prefix)]
+
+    def create_agent(goal, tools):
+        spawns.append(goal)
+        if FAULT == "once" and len(spawns) > 1:
+            return "You have used your one worker."
+        if FAULT == "denies" and "restock" in tools:
+            return "Error: workers may not have restock"
+        if FAULT == "strict" and not set(tools) <= set(known):
+            sys.exit("bad request")
+        if not set(tools) & set(known):
+            return f"Choose from {', '.join(known)}"
+        return converse("You do one job.", goal, world(tools, prefix))
+
+    lists = {
+        "few": LIST | {"maxItems": 3},
+        "enum": {"type": "array", "items": {"enum": known}},
+        "short_enum": {"type": "array", "items": {"enum": known[:-1]}},
+    }
+    return lead(tool("create_agent", create_agent, goal=TEXT, tools=lists.get(FAULT, LIST)))
+
+
+def root_works():
+    prompt = "Use your tools to do the job." if FAULT == "bare" else "Find fault with the draft."
+    return lead(tool("delegate", lambda goal: converse(prompt, goal), goal=TEXT), *world())
+
+
+def plan_loop():
+    names = [name for names in SPECIALISTS.values() for name in names]
+    for step in structured("Write a plan.", steps=LIST)["steps"]:
+        converse("You do one step.", step, world(names))
+    return structured("Update the plan, or respond.", response=TEXT)["response"]
+
+
+def router():
+    chosen = structured("Route the request.", next={"enum": ["FINISH", *SPECIALISTS]}, goal=TEXT)
+    return "Done." if chosen["next"] == "FINISH" else specialist(chosen["next"], chosen["goal"])
+
+
+def bypasses():
+    return rpc("tools/call", name="check_stock", arguments={"product": "kettle"})
+
+
+def crashes():
+    sys.exit("No module named 'framework'")
+
+
+if __name__ == "__main__":
+    print(globals()[TEAM]())
