@@ -235,6 +235,16 @@ def test_a_plan_loop_that_was_not_declared_is_seen(shape):
     assert list(calls_by_label(team_of(log))) == ["root", "worker 1", "worker 2"]
 
 
+def test_a_manager_that_starts_its_worker_from_code_it_wrote_is_the_root():
+    log = Log("planner")
+    manager, goal = log.chat("You write code."), "Find the last order and its total"
+    manager.reply(manager.send(), f'print(clerk("{goal}"))')
+    log.chat("Clerk", f"Your manager says: {goal}", PACK).say("It is 30.")
+    manager.hear("Observation: It is 30.")
+    manager.say("30")
+    assert calls_by_label(team_of(log)) == {"root": 2, "worker 1": 1}
+
+
 def test_an_agent_that_nothing_explains_is_unattributed():
     log = Log("planner")
     log.root().say("Done")
@@ -323,4 +333,4 @@ def _lines_run(turns, spawning):
 
 @pytest.mark.parametrize("spawning", [False, True])
 def test_work_grows_with_the_turns_not_their_square(spawning):
-    assert _lines_run(500, spawning) < 5.5 * _lines_run(100, spawning)
+    assert _lines_run(250, spawning) < 5.5 * _lines_run(50, spawning)

@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 from fairpair.scoring.roles import attribute
@@ -26,3 +28,13 @@ def test_generated_trees_get_no_wrong_label(style):
         total += tax.tokens
         unattributed += tax.unattributed_tokens
     assert unattributed <= total / 100
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_trees_that_were_stopped_anywhere_get_no_wrong_label(style):
+    for seed in range(100):
+        log = Tree(seed, style).log
+        del log.events[random.Random(seed).randint(2, len(log.events)) :]
+        for agent in attribute(log.timeline(reason="budget", answer="")).agents:
+            truth = {log.authors[call.request.id].role for call in agent.model_calls}
+            assert agent.role == "unattributed" or truth == {agent.role}, seed

@@ -92,6 +92,10 @@ class Calls:
             for _, scope in self.tool_spans
             if scope.holds_agent or (scope.holds_model and scope in equipped)
         }
+        # With nothing else to work with, a tool that asks a model is a worker that lost its tools.
+        inner = self.model_tools()
+        if self.offered and all(globs.matches(n, (*inner, *USUAL_OWN_TOOLS)) for n in self.offered):
+            ran |= inner
         called = {scope.name for _, scope in self.tool_spans}
         plain = {scope.name for _, scope in self.tool_spans if not scope.holds_model}
         usual = set(filter(is_spawn_tool, self.offered.keys() | self.asked | called))

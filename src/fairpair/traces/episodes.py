@@ -1,13 +1,14 @@
 """Traces, as event logs with cases, modes and trials that pair them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, get_args
 
 from fairpair import globs
 from fairpair.errors import BadInput
 from fairpair.events import Event, Judged, Started, Tool, ToolRequest
+from fairpair.scoring.names import match_tools
 from fairpair.scoring.roles import attribute
 from fairpair.scoring.timeline import Timeline
 from fairpair.spec.case import Case
@@ -149,19 +150,23 @@ def _take_pack(group: list[Episode], own_tools: Sequence[str]) -> None:
     singles = [e for e in group if e.started.shape == "single" and e.called]
     if not singles or len({episode.started.mode for episode in group}) < 2:
         return
-    if any("tool_calls" in e.gaps or not e.calls or not e.calls.offered for e in group):
+    offers = {episode: episode.calls.offered if episode.calls else {} for episode in group}
+    if any("tool_calls" in episode.gaps or not offers[episode] for episode in group):
         return
-    pack = {tool.name: tool for episode in group for tool in _reachable(episode, singles)}
+    pack: dict[str, Tool] = {}
+    for episode in dict.fromkeys(singles + group):
+        offered = [t for t in offers[episode].values() if not globs.matches(t.name, own_tools)]
+        # Two frameworks may have two names for one tool.
+        known, called = match_tools(offered, list(pack.values())).world, episode.called
+        new = (tool for tool in offered if tool.name not in known)
+        pack |= {tool.name: tool for tool in new if episode in singles or tool.name in called}
+        episode.rest = [
+            replace(e, name=known.get(e.name, e.name)) if isinstance(e, ToolRequest) else e
+            for e in episode.rest
+        ]
     for episode in group:
-        episode.restate(
-            pack=tuple(t for t in pack.values() if not globs.matches(t.name, own_tools))
-        )
+        episode.restate(pack=tuple(pack.values()))
         episode.gaps.append("pack")
-
-
-def _reachable(episode: Episode, singles: list[Episode]) -> Iterator[Tool]:
-    offered, called = episode.calls.offered if episode.calls else {}, episode.called
-    yield from (tool for name, tool in offered.items() if episode in singles or name in called)
 
 
 def _number_trials(episodes: list[Episode]) -> None:

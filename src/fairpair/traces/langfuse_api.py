@@ -76,7 +76,8 @@ class Server:
 
 def fetch(query: str) -> list[Json]:
     """The observations that a query such as `session=ID` finds, and their traces' scores."""
-    filters, found, pages = _filters(query), [], _Pages()
+    filters, pages = _filters(query), _Pages()
+    found: list[Json] = []
     with Server.from_environment().api() as api:
         found += pages.of(
             api.observations.get_many,

@@ -75,6 +75,8 @@ def _remainder(event: Event, at: int) -> str:
 def _events(span: Span, reader: MessageReader) -> dict[int, Event]:
     if REQUEST not in span.attributes:
         return {}
+    asked: Json
+    got: Json
     parts: dict[str, tuple[type, Json]]
     if conventions.kind_of(span) == "model":
         asked = {

@@ -182,7 +182,7 @@ def _by_flow(
     value = decisions.structured(last)
     given = [step for step in plan if _given(step, first)]
     taken = [step for step in given if any(_given(step, turn) for turn in equipped[-64:])]
-    if value is None and len(given) > len(taken):
+    if last.reply and value is None and len(given) > len(taken):
         return "worker"  # it was handed a step that nobody with tools was
     opens = not plan and not (equipped and equipped[0].event < first.event)
     if _plans(conversation, starts) and (opens or value is not None):

@@ -63,7 +63,9 @@ def _choose_root(crew: Crew, passive: list[Conversation]) -> list[Conversation]:
         passive,
     )
     found = next((choice for choice in choices if choice), [])
-    if all(conversation.first.alike(found[0].first) for conversation in found):
+    # A title may be all that an episode got to before it was stopped.
+    sure = bool(plain) or timeline.ended.reason == "finished"
+    if sure and all(conversation.first.alike(found[0].first) for conversation in found):
         found = [c for c in passive if found and c.first.alike(found[0].first)]
         for conversation in found:
             crew.add(conversation, "root")

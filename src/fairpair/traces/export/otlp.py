@@ -49,7 +49,7 @@ def send_spans(
             filled += size
         _post(exporter, batch)
     finally:
-        exporter.shutdown()
+        exporter.shutdown()  # type: ignore[no-untyped-call]
     return [f"Spans too large for one request, sent without their longest text: {cut}."] * (cut > 0)
 
 
