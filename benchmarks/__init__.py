@@ -1,0 +1,1 @@
+"""Measurements of the harness. Every model in them is scripted."""

@@ -1,0 +1,28 @@
+"""`python -m benchmarks [NAME...]`: the speed benchmarks, as Markdown tables. Linux only."""
+
+import importlib
+import os
+import platform
+import re
+import sys
+from pathlib import Path
+
+from fairpair.telemetry import NO_TELEMETRY
+
+NAMES = ("beside_inspect", "added_time", "growth", "start")
+
+
+def main(names: list[str]) -> None:
+    if unknown := set(names) - set(NAMES):
+        sys.exit(f"No benchmark {unknown.pop()}. There are: {', '.join(NAMES)}.")
+    os.environ.update(NO_TELEMETRY)
+    os.environ.pop("PREFECT_API_URL", None)
+    cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    processor = cpu[1] if cpu else platform.machine()
+    print(f"{os.cpu_count()} cores of {processor}, Python {platform.python_version()}")
+    for name in names or NAMES:
+        print(f"\n## {name} (scripted model; load before: {os.getloadavg()[0]:.1f})", flush=True)
+        importlib.import_module(f"benchmarks.{name}").main()
+
+
+main(sys.argv[1:])

@@ -1,0 +1,91 @@
+"""What the recorder adds to a call, and to a whole run on a slow model.
+
+Each episode sends its next call as soon as the last returns, to peers that answer at once. With
+64 episodes that keeps the recorder busy, so those rows show queueing at its worst.
+"""
+
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from queue import SimpleQueue
+
+from benchmarks import peers, rig
+from fairpair.agents.endpoints import Endpoints
+from fairpair.episode.stage import Stage
+from fairpair.spec.load import load_cohort
+from fairpair.store.run_folder import RunFolder
+
+CALLS = {"model, 4 KB": 4_000, "model, 400 KB": 400_000, "MCP": 0}
+WIDE, WAVES, CANARY = 64, 3, 2
+
+
+def main() -> None:
+    rows = []
+    with rig.peers() as url, tempfile.TemporaryDirectory() as name:
+        with Stage(load_cohort(rig.peer_cohort(Path(name), url, 1, WIDE))) as stage:
+            for width, calls in ((1, 500), (WIDE, 20)):
+                for label, size in CALLS.items():
+                    plain = f"{url}/v1/chat/completions" if size else f"{url}/mcp"
+                    direct = _percentiles([plain] * width, size, calls)
+                    with _episodes(stage, width) as held:
+                        urls = [
+                            f"{e.openai_url}/chat/completions" if size else e.mcp_url for e in held
+                        ]
+                        through = _percentiles(urls, size, calls)
+                    added = (
+                        f"{ours - bare:.1f}" for ours, bare in zip(through, direct, strict=True)
+                    )
+                    rows.append((label, width, f"{direct[0]:.1f}", *added))
+    rig.table(("call", "episodes", "direct p50 ms", "added p50 ms", "added p99 ms"), *rows)
+    _slow_model()
+
+
+def _percentiles(urls: list[str], prompt_bytes: int, calls: int) -> tuple[float, float]:
+    job = json.dumps({"urls": urls, "prompt_bytes": prompt_bytes, "calls": calls})
+    output = subprocess.check_output(
+        [sys.executable, "-m", "benchmarks.load"], input=job, text=True
+    )
+    cuts = statistics.quantiles(json.loads(output), n=100)
+    return 1000 * cuts[49], 1000 * cuts[98]
+
+
+@contextmanager
+def _episodes(stage: Stage, width: int) -> Iterator[list[Endpoints]]:
+    opened: SimpleQueue[Endpoints] = SimpleQueue()
+    over = threading.Event()
+
+    def hold(endpoints: Endpoints) -> str:
+        opened.put(endpoints)
+        over.wait()
+        return ""
+
+    with ThreadPoolExecutor(width) as pool:
+        for _ in range(width):
+            pool.submit(stage.play, stage.cases[0], "single", agent=hold)
+        try:
+            yield [opened.get(timeout=120) for _ in range(width)]
+        finally:
+            over.set()
+
+
+def _slow_model() -> None:
+    """From the end of the canary to the last stored episode, through the whole flow."""
+    with rig.peers(delay=1.0) as url, tempfile.TemporaryDirectory() as name:
+        cohort = rig.peer_cohort(Path(name), url, CANARY + WAVES * WIDE, WIDE)
+        rig.measure([*rig.FAIRPAIR, "run", cohort, "--store", name])
+        (folder,) = Path(name, "bench").iterdir()
+        stored = sorted(
+            (folder / log).stat().st_mtime for log in RunFolder.existing(folder).attempts()
+        )
+    wall, ideal = stored[-1] - stored[CANARY - 1], WAVES * (peers.CALLS + 1)
+    rig.table(
+        ("1 s a model call", "ideal s", "wall s", "ratio"),
+        (f"{WAVES * WIDE} episodes, {WIDE} at once", ideal, f"{wall:.1f}", f"{wall / ideal:.3f}"),
+    )
