@@ -138,7 +138,7 @@ def _overview(
 
     nightly = next(found for found in server.deployments(client) if found.name == "nightly")
     times = [
-        f"{getattr(each.schedule, 'cron', 'custom')} ({each.schedule.timezone})"
+        "{cron} ({timezone})".format_map({"cron": "as set in the UI"} | each.schedule.model_dump())
         for each in nightly.schedules
         if each.active and not nightly.paused
     ]

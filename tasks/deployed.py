@@ -1,7 +1,7 @@
 """From a deployment's parameters to work."""
 
-from fairpair.tasks import blocks, view
-from fairpair.tasks.steps import step
+from uuid import UUID
+
 from prefect.context import FlowRunContext
 
 from fairpair.episode.stage import Stage
@@ -12,13 +12,20 @@ from fairpair.probe import run_probe
 from fairpair.spec.load import load_cohort
 from fairpair.spec.manifest import Overrides
 from fairpair.store.run_folder import timestamp
+from fairpair.tasks import blocks, view
+from fairpair.tasks.steps import step
+
+
+def tag_of(flow_run: UUID) -> str:
+    """The id's end: the nights that Prefect schedules in one go all start with the same time."""
+    return flow_run.hex[-12:]
 
 
 @step
 def prepare(cohort: str, store: str, overrides: Overrides, nightly: bool = False) -> Execution:
     """A retry keeps its flow run's id, and so finds the same run folder and resumes it."""
     context = FlowRunContext.get()
-    tag = context.flow_run.id.hex[:8] if context and context.flow_run else None
+    tag = tag_of(context.flow_run.id) if context and context.flow_run else None
     loaded = load_cohort(cohort, overrides)
     view.name_run(f"{loaded.name}-{tag}")  # in case it gets no further
     blocks.fill_keys(loaded, store)

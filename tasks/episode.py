@@ -5,6 +5,7 @@ from typing import Any
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 from prefect.context import TaskRunContext
+from prefect.runtime import task_run as running
 
 from fairpair.errors import WorldError
 from fairpair.pipeline.player import Played, player_for
@@ -16,8 +17,9 @@ _RETRIES = 2
 _LONGEST_CASE = 80
 
 
-def _name(parameters: dict[str, Any]) -> str:
+def _name() -> str:
     """A case id is any text, of any length."""
+    parameters = running.parameters
     case = one_line(parameters["case"])
     if len(case) > _LONGEST_CASE:
         case = f"{case[:_LONGEST_CASE]}…{digest_of(parameters['case'])[:6]}"

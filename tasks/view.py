@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import cast
 from urllib.parse import quote
 from uuid import UUID
 
@@ -69,13 +70,13 @@ def name_run(name: str) -> None:
 @step
 def show(execution: Execution, summary: Summary) -> None:
     name, folder = execution.cohort.name, execution.run.folder
-    pages = {"scorecard": markdown.scorecard, "tax": markdown.tax, "classes": markdown.classes}
     if not summary.gate.open:
         checks = ", ".join(summary.gate.failed_checks)
         _announce("gate-closed", execution, summary, f"The gate is closed by {checks}.")
     with best_effort():
-        for what, page in pages.items():
-            artifacts.create_markdown_artifact(page(summary), key=artifact_key(name, what))
+        _page(name, "scorecard", "Was the comparison fair?", markdown.scorecard(summary))
+        _page(name, "tax", "What does each mode spend?", markdown.tax(summary))
+        _page(name, "classes", "Why did episodes fail?", markdown.classes(summary))
         _link(folder, REPORT, artifact_key(name, "report"))
 
 
@@ -87,13 +88,17 @@ def show_night(execution: Execution, summary: Summary, night: Night) -> None:
     with best_effort():
         if found:
             page = comparison.markdown(found)
-            artifacts.create_markdown_artifact(page, key=artifact_key(name, "comparison"))
+            _page(name, "comparison", "What changed since the reference?", page)
         _link(execution.history.folder, TREND, artifact_key(name, "trend"))
 
 
 def show_probe(cohort: str, probe: ProbeResult) -> None:
     with best_effort():
-        artifacts.create_markdown_artifact(markdown.probe(probe), key=artifact_key(cohort, "probe"))
+        _page(cohort, "probe", "Do the agents get their tools?", markdown.probe(probe))
+
+
+def _page(cohort: str, what: str, question: str, text: str) -> None:
+    artifacts.create_markdown_artifact(text, artifact_key(cohort, what), question)
 
 
 def _link(folder: Folder, name: str, key: str) -> None:
@@ -138,5 +143,5 @@ class _Progress:
             if self._id:
                 artifacts.update_progress_artifact(self._id, share, text)
             else:
-                self._id = artifacts.create_progress_artifact(share, self._key, text)
+                self._id = cast(UUID, artifacts.create_progress_artifact(share, self._key, text))
             self._due = time.monotonic() + _PROGRESS_SECONDS
