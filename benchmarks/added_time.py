@@ -28,21 +28,20 @@ WIDE, WAVES, CANARY = 64, 3, 2
 
 def main() -> None:
     rows = []
-    with rig.peers() as url, tempfile.TemporaryDirectory() as name:
-        with Stage(load_cohort(rig.peer_cohort(Path(name), url, 1, WIDE))) as stage:
-            for width, calls in ((1, 500), (WIDE, 20)):
-                for label, size in CALLS.items():
-                    plain = f"{url}/v1/chat/completions" if size else f"{url}/mcp"
-                    direct = _percentiles([plain] * width, size, calls)
-                    with _episodes(stage, width) as held:
-                        urls = [
-                            f"{e.openai_url}/chat/completions" if size else e.mcp_url for e in held
-                        ]
-                        through = _percentiles(urls, size, calls)
-                    added = (
-                        f"{ours - bare:.1f}" for ours, bare in zip(through, direct, strict=True)
-                    )
-                    rows.append((label, width, f"{direct[0]:.1f}", *added))
+    with (
+        rig.peers() as url,
+        tempfile.TemporaryDirectory() as name,
+        Stage(load_cohort(rig.peer_cohort(Path(name), url, 1, WIDE))) as stage,
+    ):
+        for width, calls in ((1, 500), (WIDE, 20)):
+            for label, size in CALLS.items():
+                plain = f"{url}/v1/chat/completions" if size else f"{url}/mcp"
+                direct = _percentiles([plain] * width, size, calls)
+                with _episodes(stage, width) as held:
+                    urls = [f"{e.openai_url}/chat/completions" if size else e.mcp_url for e in held]
+                    through = _percentiles(urls, size, calls)
+                added = (f"{ours - bare:.1f}" for ours, bare in zip(through, direct, strict=True))
+                rows.append((label, width, f"{direct[0]:.1f}", *added))
     rig.table(("call", "episodes", "direct p50 ms", "added p50 ms", "added p99 ms"), *rows)
     _slow_model()
 

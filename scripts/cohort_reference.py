@@ -1,0 +1,87 @@
+"""Writes docs/cohort.md and docs/cohort.schema.json from the cohort's models."""
+
+import inspect
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from fairpair.spec.cohort import Cohort
+
+DOCS = Path(__file__).parent.parent / "docs"
+INTRODUCTION = """\
+# The cohort file
+
+<!-- Written by scripts/cohort_reference.py; `make docs` writes it again. -->
+
+A cohort is one TOML file. Paths and commands in it are relative to the file. A command is a list \
+of words, run with no shell, and a bare `python` is the interpreter that runs fairpair. An unknown \
+key is an error. For an editor's completion, put `#:schema` and the path of \
+[cohort.schema.json](cohort.schema.json) on the first line. [Cases](cases.md) have their own page.
+
+A mode's `model` and `budget` take the keys of `[model]` and `[budget]`, and inherit those that \
+they leave out. A mode with another `base_url` inherits none of `[model]`, so a key never goes to \
+another provider, and one with another `name` does not inherit `prices`.
+"""
+KINDS = {"string": "text", "integer": "whole number", "boolean": "true or false", "object": "table"}
+
+
+def files() -> dict[str, str]:
+    schema = Cohort.model_json_schema()
+    sections = _sections(Cohort, "", schema, schema["$defs"], set())
+    return {
+        "cohort.md": "\n".join([INTRODUCTION, *sections]),
+        "cohort.schema.json": json.dumps(schema, indent=1, ensure_ascii=False) + "\n",
+    }
+
+
+def _sections(
+    model: type[BaseModel], table: str, schema: Any, definitions: Any, seen: set[type]
+) -> Iterator[str]:
+    rows, below = [], []
+    for key, field in model.model_fields.items():
+        inner = _model_in(field)
+        if inner and inner not in seen:
+            seen.add(inner)
+            below.append((inner, f"{table}.{key}{'.NAME' * (key == 'modes')}".lstrip(".")))
+        if field.description or not inner:
+            kind = _kind(schema["properties"][key])
+            rows.append(f"| `{key}` | {kind} | {_default(field)} | {field.description} |")
+    heading = f"## `[{table}]`" if table else "## Top level"
+    columns = "| key | type | default | meaning |\n|---|---|---|---|"
+    yield "\n".join([heading, "", inspect.getdoc(model) or "", "", columns, *rows, ""])
+    for inner, name in below:
+        yield from _sections(inner, name, definitions[inner.__name__], definitions, seen)
+
+
+def _model_in(field: FieldInfo) -> type[BaseModel] | None:
+    kinds = (field.annotation, *get_args(field.annotation))
+    return next((k for k in kinds if isinstance(k, type) and issubclass(k, BaseModel)), None)
+
+
+def _kind(schema: Any) -> str:
+    if "anyOf" in schema:
+        return " or ".join(_kind(one) for one in schema["anyOf"] if one.get("type") != "null")
+    if "enum" in schema:
+        return ", ".join(f"`{value}`" for value in schema["enum"])
+    if schema.get("type") == "array":
+        inner = _kind(schema["items"])
+        return {"text": "list", "list": "list of commands", "table": "list of tables"}.get(
+            inner, f"list of {inner}"
+        )
+    kind: str = schema.get("type", "object")
+    return KINDS.get(kind, kind)
+
+
+def _default(field: FieldInfo) -> str:
+    if field.is_required():
+        return "required"
+    return f"`{json.dumps(field.default)}`" if isinstance(field.default, str | int | float) else ""
+
+
+if __name__ == "__main__":
+    for name, text in files().items():
+        (DOCS / name).write_text(text, "utf-8")
