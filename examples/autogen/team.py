@@ -61,7 +61,11 @@ async def main(mode: Callable[[McpWorkbench], TaskRunner]) -> None:
     print(result.messages[-1].to_text().removesuffix("TERMINATE").strip())
 
 
+MODES: dict[str, Callable[[McpWorkbench | None], TaskRunner]] = {
+    "single": single,
+    "planner": planner,
+    "group_chat": group_chat,
+}
+
 if __name__ == "__main__":
-    modes: dict[str, Callable[[McpWorkbench], TaskRunner]]
-    modes = {"single": single, "planner": planner, "group_chat": group_chat}
-    asyncio.run(main(modes[sys.argv[1]]))
+    asyncio.run(main(MODES[sys.argv[1]]))

@@ -21,6 +21,7 @@ def test_the_starter_solves_a_case_in_both_modes_labelled_as_scripted(tmp_path):
 
 
 @pytest.mark.full
+@pytest.mark.timeout(900)
 def test_every_command_that_the_starter_suggests_works(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert main(["init"]) == 0
