@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from fairpair.events import Judged, Tool, ToolRequest, Usage
+from fairpair.events import Ended, Judged, Tool, ToolRequest, ToolResponse, Usage
 from fairpair.scoring.checks import episode_checks, tool_reach
 from fairpair.scoring.roles import attribute
 from fairpair.scoring.timeline import Timeline
@@ -264,3 +264,21 @@ def test_one_episode_cannot_fail_the_limit_on_unattributed_tokens():
     team = attribute(timeline)
     team.agents[0].role = "unattributed"
     assert episode_checks(timeline, team)["role_split"].status == "unknown"
+
+
+@pytest.mark.parametrize(("elicited", "status"), [(True, "fail"), (False, "pass")])
+def test_running_out_the_clock_on_an_elicitation(elicited, status):
+    log = Log()
+    log.root().call("refund", {"id": 7}, elicited=elicited)
+    events = log.end(reason="budget", detail="seconds", seconds=60)
+    late = [replace(e, t=50) if isinstance(e, ToolResponse | Ended) else e for e in events]
+    assert episode_checks(Timeline(late), attribute(Timeline(late)))["unattended"].status == status
+
+
+def test_workers_past_the_depth_limit_are_named_as_the_cause():
+    log = Log("planner")
+    chat = log.root()
+    for depth in range(18):
+        chat = chat.spawn(f"Level {depth}", [], given=PLANNER_TOOLS)
+    chat.say("Bottom")
+    assert "past the limit of 16" in checks(log)["role_split"].reason

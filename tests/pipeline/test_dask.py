@@ -1,6 +1,5 @@
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +9,7 @@ import pytest
 
 import fairpair
 from support.cohorts import errands_model, fairpair_json, timeless, write_cohort
-from support.processes import free_port, wait_until
+from support.processes import free_port
 
 pytestmark = [pytest.mark.services, pytest.mark.usefixtures("prefect")]
 
@@ -39,21 +38,21 @@ def cluster(size):
 
 
 def test_a_cluster_gives_the_same_tables_although_a_worker_is_killed(tmp_path, capsys):
-    with errands_model() as model, cluster(2) as (address, workers), ThreadPoolExecutor(1) as pool:
+    with errands_model() as model, cluster(2) as (address, workers):
         local = fairpair.run(write_cohort(tmp_path, model.base_url, top="trials = 2"), tmp_path)
         paid, solver = model.tokens(), model.policy
-        model.policy = lambda request: replace(solver(request), delay=0.05)
 
-        def kill_one():
-            wait_until(lambda: model.tokens() > 1.4 * paid, 240)
-            workers[0].kill()
+        def killing(request):
+            if model.tokens() > 1.4 * paid:
+                workers[0].kill()
+            return replace(solver(request), delay=0.05)
 
-        killed = pool.submit(kill_one)
+        model.policy = killing
+
         runner = f'[runner]\ndask = "{address}"'
         cohort = write_cohort(tmp_path, model.base_url, top="trials = 2", more=runner)
         code, summary, err = fairpair_json(capsys, "run", cohort, "--store", tmp_path)
-        assert code == 0, err
-        killed.result()
+        assert (code, workers[0].poll()) == (0, -9), err
     run = fairpair.load(summary["run"])
     pd.testing.assert_frame_equal(timeless(run.episodes), timeless(local.episodes))
     assert len(list(Path(run.url).glob("episodes/**/events.jsonl"))) == 24

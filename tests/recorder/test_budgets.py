@@ -1,6 +1,7 @@
 import pytest
 from support.stage import make_cohort, of_kind, only, play_one
 
+from fairpair import limits
 from fairpair.events import Ended, ModelRequest, Usage
 from fairpair.recorder import clock
 from fairpair.scoring.score import score_episode
@@ -59,3 +60,11 @@ def test_overlapping_pauses_are_left_out_once(monkeypatch):
         now[0] = 20
     now[0] = 21
     assert watch.seconds() == 3
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_reply_past_the_limit_ends_the_episode_with_unknown_tokens(monkeypatch, stream):
+    monkeypatch.setattr(limits, "REPLY_BYTES", 1000)
+    events, _ = play_with(lambda _: Turn(text="x" * 2000), {"stream": stream})
+    assert only(events, Ended).reason == "limit"
+    assert score_episode(events).tax.tokens is None

@@ -96,3 +96,9 @@ def test_a_mode_inherits_the_model_but_another_provider_never_gets_the_key(tmp_p
     assert (cohort.budget_for("single").seconds, cohort.budget_for("single").tokens) == (5, 9)
     assert cohort.model_for("far").api_key_env is None
     assert load_cohort(path, Overrides(base_url="http://127.0.0.1:11")).model.api_key_env is None
+
+
+def test_a_cohort_past_the_limit_is_refused(tmp_path, capsys):
+    (tmp_path / "a.toml").write_text(COHORT + "#" * (1 << 20))
+    assert main(["run", str(tmp_path / "a.toml")]) == 2
+    assert "over the limit of 1 MiB" in capsys.readouterr().err

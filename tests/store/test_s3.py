@@ -97,6 +97,8 @@ def test_an_outage_and_a_failing_provider_lose_nothing(s3, prefect, tmp_path, ca
 class PickyStore(BaseHTTPRequestHandler):
     """Like older S3 servers, it rejects the checksum headers."""
 
+    protocol_version = "HTTP/1.1"  # The client waits for a "100 Continue".
+
     def do_PUT(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         checksum = any(

@@ -92,6 +92,10 @@ class Execution:
         preflight.check_writable(run.folder)
         return execution
 
+    def __reduce__(self) -> tuple[type[str], tuple[str]]:
+        """Prefect sends a flow's parameters to Dask workers, which need only the run's URL."""
+        return str, (self.run.url,)
+
     @property
     def name(self) -> str:
         return f"{self.cohort.name}-{self.run.url.rpartition('/')[2]}"

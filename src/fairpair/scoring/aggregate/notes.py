@@ -29,7 +29,9 @@ def differences(cohort: Cohort, modes: Mapping[str, ModeSummary], scores: ByMode
             },
         }
         if scores[mode]:
-            found["own tools"] = listed({tool for s in scores[mode] for tool in s.own_tools})
+            own = {tool for score in scores[mode] for tool in score.own_tools}
+            # The built-in planner's search only shows the pack, so it is no advantage.
+            found["own tools"] = "" if cohort.modes[mode].agent == "planner" else listed(own)
         return found
 
     compared = {mode: traits(mode) for mode in cohort.compared_modes}

@@ -1,5 +1,6 @@
 """`shape` and `role_split`: who the agents are, and whose calls are whose."""
 
+from fairpair import limits
 from fairpair.scoring.checks import evidence
 from fairpair.scoring.checks.evidence import listed
 from fairpair.scoring.results import Finding
@@ -59,9 +60,11 @@ def role_split(timeline: Timeline, team: Team) -> Finding:
         and _tokens(stray) <= evidence.UNATTRIBUTED_LIMIT * _tokens(timeline.model_calls)
     ):
         return Finding(status="pass", reason="At least 95% of tokens have a role.")
+    too_deep = any(agent.depth >= limits.WORKER_DEPTH for agent in team.agents)
+    why = f" Workers are nested past the limit of {limits.WORKER_DEPTH}." if too_deep else ""
     return Finding(
         status="unknown",
-        reason=f"{len(stray)} of {len(timeline.model_calls)} model calls have no role.",
+        reason=f"{len(stray)} of {len(timeline.model_calls)} model calls have no role.{why}",
         fix=ROLES_FIX,
         events=tuple(call.event for call in stray),
     )

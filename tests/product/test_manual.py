@@ -1,0 +1,110 @@
+"""The manual's examples run, its links lead somewhere, and what is generated is current."""
+
+import importlib.util
+import inspect
+import pkgutil
+import re
+import subprocess
+import tomllib
+from pathlib import Path
+
+import pytest
+from pydantic import ValidationError
+
+from fairpair import limits, processes
+from fairpair.cli import COMMANDS
+from fairpair.spec.cohort import Cohort
+from fairpair.spec.load import load_cohort
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"(?:<!-- (tested)(?:: (\S+))? -->\n)?^```(\w*)\n(.*?)^```", re.S | re.M)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def blocks(page):
+    return BLOCK.findall(page.read_text("utf-8"))
+
+
+def play(page, folder):
+    """Write the page's tested files, and run its tested commands."""
+    output, env = "", processes.environment()
+    for tested, name, _, text in blocks(ROOT / "docs" / page):
+        if name:
+            (folder / name).write_text(text)
+        elif tested:
+            output += subprocess.check_output(["sh", "-ec", text], cwd=folder, env=env, text=True)
+    return output
+
+
+def test_getting_started_and_the_python_example_run_as_written(
+    tmp_path, prefect, monkeypatch, capsys
+):
+    assert play("getting-started.md", tmp_path).count("Gate open") == 2
+    play("public-surface.md", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    exec((tmp_path / "read.py").read_text())
+    assert "inconclusive" in capsys.readouterr().out
+
+
+def test_your_own_world_runs_as_written(tmp_path):
+    assert re.search(r"script_passes\s+pass", play("your-own-world.md", tmp_path))
+
+
+@each_page
+def test_links_lead_to_files_and_headings(page):
+    prose = BLOCK.sub("", page.read_text("utf-8"))
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
+            slugs = [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+            assert anchor in slugs, f"{path}#{anchor}"
+
+
+def test_the_readme_leads_to_every_page():
+    readme = PAGES[0].read_text("utf-8")
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+
+
+@each_page
+def test_toml_examples_use_only_real_keys(page):
+    for text in (text for _, _, language, text in blocks(page) if language == "toml"):
+        try:
+            Cohort.model_validate(tomllib.loads(text))
+        except ValidationError as error:  # An excerpt may lack keys.
+            excused = ("missing", "value_error", "too_short")
+            assert [item["loc"] for item in error.errors() if item["type"] not in excused] == []
+
+
+@each_page
+def test_commands_use_only_real_options(page):
+    text = "".join(text for _, _, language, text in blocks(page) if language in ("", "sh"))
+    for name, rest in re.findall(r"^(?:\S*/)?fairpair (\w+)(.*)", text, re.M):
+        known = inspect.signature(pkgutil.resolve_name(COMMANDS[name])).parameters
+        assert {option.replace("-", "_") for option in re.findall(r"--([\w-]+)", rest)} <= set(
+            known
+        )
+
+
+def test_every_cohort_in_the_repository_loads():
+    folders = (ROOT / "examples").iterdir()
+    paths = [path for folder in (*folders, ROOT / "deployments") for path in folder.glob("*.toml")]
+    assert len({load_cohort(path).name for path in paths}) >= 10
+
+
+def test_the_cohort_reference_is_current():
+    spec = importlib.util.spec_from_file_location("reference", ROOT / "scripts/cohort_reference.py")
+    reference = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(reference)
+    for name, text in reference.files().items():
+        assert (ROOT / "docs" / name).read_text("utf-8") == text, "run `make docs`"
+
+
+def test_every_limit_is_in_the_manual():
+    page = (ROOT / "docs/limits.md").read_text("utf-8")
+    for name, value in vars(limits).items():
+        if name.isupper() and name != "MIB":
+            in_mib = name.endswith("BYTES") and value % limits.MIB == 0
+            assert (f"| {value // limits.MIB:,} MiB" if in_mib else f"| {value:,}") in page, name
