@@ -3,6 +3,8 @@
 import json
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import pytest
 
@@ -87,3 +89,16 @@ def test_the_command_exits_3_on_a_fault_and_2_on_bad_input(tmp_path, capsys):
     path.write_text(COHORT + "handoff.worker_tools = []")
     assert main(["probe", str(path)]) == 3
     assert "phone__send_message" in capsys.readouterr().out
+
+
+def test_sigterm_ends_the_probe_and_tears_the_stack_down(tmp_path):
+    hangs = "import time; open('started', 'w'); time.sleep(600)"
+    mode = f'[modes.slow]\nshape = "single"\ncommand = ["python", "-c", "{hangs}"]'
+    (tmp_path / "cohort.toml").write_text(COHORT + mode)
+    command = [Path(sys.executable).with_name("fairpair"), "probe", "cohort.toml"]
+    with subprocess.Popen(command, cwd=tmp_path) as probing:
+        while probing.poll() is None and not (tmp_path / "started").exists():
+            time.sleep(0.05)
+        probing.terminate()
+        assert probing.wait(60) == 1
+    assert (tmp_path / "down").exists()

@@ -21,14 +21,16 @@ def probe(cohort: Path, /, *, json: bool = False) -> int:
 
     from rich.console import Console
 
+    from fairpair.cli.console import notes
     from fairpair.episode.stage import Stage
     from fairpair.pipeline.stack import running_stack
     from fairpair.probe import run_probe
     from fairpair.report.terminal import print_probe
 
-    stage = Stage(loaded)
-    with running_stack(loaded), stage:
-        result = run_probe(stage, stage.cases)
+    with notes():
+        stage = Stage(loaded)
+        with running_stack(loaded), stage:
+            result = run_probe(stage, stage.cases)
     print_probe(result, Console(stderr=json))
     if json:
         found = {"failed_checks": result.failed_checks, "missing_tools": result.missing_tools}
