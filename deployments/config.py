@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 
 import yaml
-from fairpair.deployments.options import OFF, Options
 from pydantic import ValidationError
 
+from fairpair.deployments.options import OFF, Options
 from fairpair.errors import BadInput
 from fairpair.jsontext import Json
 

@@ -2,21 +2,23 @@
 
 import time
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 
-from fairpair.deployments.config import POOL
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas import filters
 from prefect.client.schemas.actions import GlobalConcurrencyLimitUpdate, WorkPoolCreate
 from prefect.client.schemas.objects import FlowRun, StateType
 from prefect.client.schemas.responses import DeploymentResponse
 from prefect.exceptions import ObjectAlreadyExists
-from prefect.states import Cancelling, Crashed
+from prefect.states import Cancelled, Cancelling, Crashed
 from prefect.workers.process import ProcessWorker
 
+from fairpair.deployments.config import POOL
 from fairpair.jsontext import Json
 
 _OUR_POOL = filters.WorkPoolFilter(name=filters.WorkPoolFilterName(any_=[POOL]))
 _ACTIVE = [StateType.PENDING, StateType.RUNNING, StateType.CANCELLING]
+_TOO_LATE = timedelta(hours=1)
 
 
 def make_pool(client: SyncPrefectClient) -> None:
@@ -53,8 +55,21 @@ def clear_dead_runs(client: SyncPrefectClient) -> None:
             client.update_global_concurrency_limit(limit.name, free)
 
 
+def cancel_missed_runs(client: SyncPrefectClient) -> None:
+    """Starting the server by day should not pay for a night that it slept through."""
+    for run in _runs(client, [StateType.SCHEDULED]):
+        due = run.state and run.state.state_details.scheduled_time
+        if due and datetime.now(UTC) - due > _TOO_LATE:
+            message = "`fairpair up` was not running when this run was due."
+            client.set_flow_run_state(run.id, Cancelled(message=message), force=True)
+
+
 def active_runs(client: SyncPrefectClient) -> list[FlowRun]:
-    state = filters.FlowRunFilterState(type=filters.FlowRunFilterStateType(any_=_ACTIVE))
+    return _runs(client, _ACTIVE)
+
+
+def _runs(client: SyncPrefectClient, states: list[StateType]) -> list[FlowRun]:
+    state = filters.FlowRunFilterState(type=filters.FlowRunFilterStateType(any_=states))
     return client.read_flow_runs(
         work_pool_filter=_OUR_POOL, flow_run_filter=filters.FlowRunFilter(state=state)
     )

@@ -8,9 +8,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import IO
 
-from fairpair.deployments.options import Options
-
 from fairpair import processes
+from fairpair.deployments.options import Options
 from fairpair.errors import FairpairError
 from fairpair.telemetry import NO_TELEMETRY
 

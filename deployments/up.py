@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import yaml
+
+from fairpair import processes
 from fairpair.deployments import config
 from fairpair.deployments.options import Options
 from fairpair.deployments.services import PREFECT, Services, point_prefect_here
-
-from fairpair import processes
 from fairpair.errors import BadInput, FairpairError
 from fairpair.store.seaweed import find_weed, running_seaweed
 
@@ -105,6 +105,7 @@ def _deploy(client: "SyncPrefectClient", options: Options, store: str) -> None:
 
     server.make_pool(client)
     server.clear_dead_runs(client)
+    server.cancel_missed_runs(client)
     fitted = config.fitted(options, store)
     server.keep_pauses(client, fitted)
     path = options.data / "prefect" / "prefect.yaml"
@@ -162,6 +163,7 @@ def _overview(
 
 def _watch(client: "SyncPrefectClient", services: Services) -> None:
     import httpx
+
     from fairpair.deployments import server
 
     try:

@@ -6,7 +6,6 @@ For a server of your own: `python -m fairpair.deployments.webhook URL`.
 import sys
 from contextlib import suppress
 
-from fairpair.deployments.options import OFF, check_webhook
 from prefect.blocks.webhook import Webhook
 from prefect.client.orchestration import get_client
 from prefect.events import AutomationCore, EventTrigger
@@ -14,6 +13,7 @@ from prefect.events.actions import CallWebhook
 from prefect.exceptions import ObjectNotFound
 from prefect.settings import get_current_settings
 
+from fairpair.deployments.options import OFF, check_webhook
 from fairpair.errors import BadInput, FairpairError
 
 NAME = "fairpair-webhook"

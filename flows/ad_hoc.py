@@ -1,11 +1,11 @@
 """A run started by hand."""
 
-from fairpair.flows.cohort import run_steps
-from fairpair.tasks.deployed import prepare
 from prefect import flow
 from pydantic import PositiveInt
 
+from fairpair.flows.cohort import run_steps
 from fairpair.spec.manifest import Overrides
+from fairpair.tasks.deployed import prepare
 
 
 @flow(name="fairpair-ad-hoc", persist_result=False)

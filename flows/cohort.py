@@ -1,12 +1,12 @@
 """The story of a run."""
 
-from fairpair.tasks import steps, view
-from fairpair.tasks.fan_out import fan_out
 from prefect import flow
 
 from fairpair.pipeline.execution import Execution
 from fairpair.pipeline.regressions import raise_unless_steady
 from fairpair.scoring.summary import Summary
+from fairpair.tasks import steps, view
+from fairpair.tasks.fan_out import fan_out
 
 
 def run_steps(execution: Execution) -> Summary:

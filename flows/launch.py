@@ -5,9 +5,8 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from fairpair.flows.temporary_server import TemporaryServer
-
 from fairpair.errors import FairpairError
+from fairpair.flows.temporary_server import TemporaryServer
 from fairpair.pipeline.execution import Execution
 from fairpair.scoring.summary import Summary
 from fairpair.telemetry import NO_TELEMETRY
@@ -36,9 +35,10 @@ def _server() -> Iterator[None]:
     log.info("No Prefect server is configured; starting a temporary one.")
     with TemporaryServer() as server:
         # These take as long as the server does, so they load while it starts.
-        import fairpair.flows.cohort  # noqa: F401
         import great_expectations  # noqa: F401
         from prefect.settings import PREFECT_API_URL, temporary_settings
+
+        import fairpair.flows.cohort  # noqa: F401
 
         with temporary_settings({PREFECT_API_URL: server.wait()}):
             try:

@@ -1,9 +1,9 @@
 """The probe alone."""
 
-from fairpair.tasks.deployed import probe_alone
 from prefect import flow
 
 from fairpair.spec.manifest import Overrides
+from fairpair.tasks.deployed import probe_alone
 
 
 @flow(name="fairpair-probe", persist_result=False)

@@ -4,18 +4,23 @@ Prefect's own would outlive a killed parent, give up after 20 s and write to the
 """
 
 import os
+import shutil
 import socket
+import sqlite3
 import subprocess
 import tempfile
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
+from importlib import metadata
 from pathlib import Path
 from typing import Self
 
 import httpx
 
 from fairpair import processes
-from fairpair.errors import FairpairError
+from fairpair.errors import FairpairError, StoreError
+from fairpair.folders import cache_folder
+from fairpair.store.local import LocalFolder
 from fairpair.telemetry import NO_TELEMETRY
 
 _START_SECONDS = 300
@@ -40,6 +45,9 @@ class TemporaryServer:
         env = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
         with ExitStack() as stack:
             home = stack.enter_context(tempfile.TemporaryDirectory(prefix="fairpair-prefect-"))
+            self._database = Path(home, "prefect.db")
+            with suppress(OSError):
+                shutil.copyfile(_empty_database(), self._database)
             self._log = stack.enter_context(Path(home, "server.log").open("w+b"))
             self._process = subprocess.Popen(
                 processes.supervised(command),
@@ -64,8 +72,21 @@ class TemporaryServer:
             while self._process.poll() is None and time.monotonic() < deadline:
                 with suppress(httpx.HTTPError):
                     if http.get(f"{self._url}/health").is_success:
+                        self._keep_empty_database()
                         return self._url
                 time.sleep(0.1)
         raise FairpairError(
             f"The temporary Prefect server did not start:\n{processes.tail(self._log)}"
         )
+
+    def _keep_empty_database(self) -> None:
+        """Migrations are half of a start, so later servers begin from this one's result."""
+        if (kept := _empty_database()).exists():
+            return
+        with suppress(sqlite3.Error, StoreError), closing(sqlite3.connect(self._database)) as used:
+            used.execute("VACUUM INTO ?", [str(copy := self._database.with_name("empty.db"))])
+            LocalFolder(kept.parent).write(kept.name, copy.read_bytes())
+
+
+def _empty_database() -> Path:
+    return cache_folder() / f"prefect-{metadata.version('prefect')}.db"

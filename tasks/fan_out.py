@@ -5,12 +5,12 @@ from contextlib import contextmanager
 from queue import SimpleQueue
 from typing import Any
 
-from fairpair.tasks.episode import episode
 from prefect.futures import PrefectFuture
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
 from fairpair.pipeline.execution import Execution
 from fairpair.pipeline.schedule import Round
+from fairpair.tasks.episode import episode
 
 
 @contextmanager

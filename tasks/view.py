@@ -9,7 +9,6 @@ from typing import cast
 from urllib.parse import quote
 from uuid import UUID
 
-from fairpair.tasks.steps import step
 from prefect import artifacts
 from prefect.client.orchestration import get_client
 from prefect.context import FlowRunContext
@@ -24,6 +23,7 @@ from fairpair.spec.manifest import digest_of
 from fairpair.store import Folder
 from fairpair.store.history import TREND, Night
 from fairpair.store.run_folder import REPORT
+from fairpair.tasks.steps import step
 
 _PROGRESS_SECONDS = 2.0
 

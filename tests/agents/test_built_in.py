@@ -2,13 +2,13 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support.stage import counter_world, make_cohort, of_kind, play_one
 
 from fairpair.episode.stage import Stage
 from fairpair.events import ModelRequest, ToolResponse
 from fairpair.scoring.score import score_episode
 from fairpair.scripted.server import Call, ScriptedModel, Turn
 from fairpair.scripted.solver import Solver
+from support.stage import counter_world, make_cohort, of_kind, play_one
 
 LOOK = "supervisor__show_account_passwords"
 GUESSES = ["supervisor show account passwords", "Phone_Login"]

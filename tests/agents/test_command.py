@@ -2,12 +2,12 @@ import json
 import textwrap
 
 import pytest
-from support.processes import is_alive
-from support.stage import make_cohort, only, play_one
 
 from fairpair.events import Ended, dump_log
 from fairpair.scoring.score import score_episode
 from fairpair.scripted.server import ScriptedModel, Turn
+from support.processes import is_alive
+from support.stage import make_cohort, only, play_one
 
 PRELUDE = """
 import json, os, subprocess, sys, time, urllib.request

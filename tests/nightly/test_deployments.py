@@ -7,14 +7,14 @@ import sys
 from pathlib import Path
 
 import pytest
-from fairpair.deployments.config import fitted
-from fairpair.deployments.options import Options
-from fairpair.tasks.blocks import fill_keys
 
 from fairpair.cli import main
+from fairpair.deployments.config import fitted
+from fairpair.deployments.options import Options
 from fairpair.episode.stage import Stage
 from fairpair.errors import BadInput
 from fairpair.spec.load import load_cohort
+from fairpair.tasks.blocks import fill_keys
 from support.stage import make_cohort
 
 KEYED = {"base_url": "http://127.0.0.1:9/v1", "name": "m", "api_key_env": "TEST_MODEL_KEY"}

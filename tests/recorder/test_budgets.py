@@ -1,11 +1,11 @@
 import pytest
-from support.stage import make_cohort, of_kind, only, play_one
 
 from fairpair import limits
 from fairpair.events import Ended, ModelRequest, Usage
 from fairpair.recorder import clock
 from fairpair.scoring.score import score_episode
 from fairpair.scripted.server import Call, ScriptedModel, Turn
+from support.stage import make_cohort, of_kind, only, play_one
 
 LOOK = [Call("supervisor__show_account_passwords", {})]
 

@@ -5,12 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 from mcp import Client
-from support.stage import call_tool, chat, counter_world, make_cohort, of_kind, only, rpc
 
 from fairpair import limits
 from fairpair.episode.stage import Stage
 from fairpair.events import Ended, Judged, ToolRequest, ToolsListed
 from fairpair.scoring.score import score_episode
+from support.stage import call_tool, chat, counter_world, make_cohort, of_kind, only, rpc
 
 
 @pytest.fixture(scope="module")

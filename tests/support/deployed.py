@@ -51,11 +51,23 @@ def webhook():
         server.shutdown()
 
 
+class _Patient(httpx.HTTPTransport):
+    """Prefect answers 503 while its SQLite is locked, and its own clients try again."""
+
+    def handle_request(self, request):
+        def answered():
+            response = super(_Patient, self).handle_request(request)
+            response.read()
+            return response.status_code != 503 and response
+
+        return until(answered, "Prefect's database", 120)
+
+
 class Up:
     def __init__(self, folder):
         self.folder, self.port = folder, free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self.http = httpx.Client(base_url=f"{self.url}/api", timeout=120, trust_env=False)
+        self.http = httpx.Client(base_url=f"{self.url}/api", timeout=120, transport=_Patient())
 
     def start(self, *options):
         command = [sys.executable, "-P", "-m", "fairpair", "up", f"--port={self.port}", *options]

@@ -7,14 +7,14 @@ import pytest
 import uvicorn
 from mcp.server.mcpserver import MCPServer
 from starlette.responses import JSONResponse
-from support.processes import free_port, wait_until
-from support.stage import call_tool, counter_world, make_cohort, only, play_one, rpc
 
 from fairpair.episode.stage import Stage
 from fairpair.errors import BadInput, WorldError
 from fairpair.events import Ended, Judged, ToolResponse
 from fairpair.recorder import recording
 from fairpair.scoring.score import score_episode
+from support.processes import free_port, wait_until
+from support.stage import call_tool, counter_world, make_cohort, only, play_one, rpc
 
 
 def counter(folder, *quirks, budget=None, **keys):

@@ -75,7 +75,9 @@ def _adapter(kind: type) -> TypeAdapter[Any]:
 
 
 def _plain(value: Any) -> Json:
-    plain: Json = _adapter(value.__class__).dump_python(value, exclude_defaults=True, warnings=False)
+    plain: Json = _adapter(value.__class__).dump_python(
+        value, exclude_defaults=True, warnings=False
+    )
     return plain
 
 
