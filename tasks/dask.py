@@ -18,7 +18,7 @@ _NEEDS = (
 def dask_runner(address: str, run: str) -> Iterator[tuple[Any, int]]:
     """The task runner, and how many workers share the providers' rate limits."""
     from prefect.settings import get_current_settings
-    from prefect_dask import DaskTaskRunner
+    from prefect_dask.task_runners import DaskTaskRunner
 
     with ExitStack() as stack:
         runner = stack.enter_context(DaskTaskRunner(address=address, client_kwargs={"timeout": 15}))

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 GIB = 1 << 30
-CHOSEN = "limit or flood or crowded or oversized or too_many or too_deep or too_large or past_"
+CHOSEN = "limit or flood or crowded or oversized or too_many or too_deep or too_large or past_ or swells"
 
 
 @pytest.mark.full

@@ -2,12 +2,12 @@
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Self, TypeVar
+from typing import Self
 
 import aiohttp
 
@@ -16,25 +16,20 @@ from fairpair.agents.built_in import run_built_in
 from fairpair.agents.command import CommandAgent
 from fairpair.agents.endpoints import Endpoints
 from fairpair.agents.prompts import policy_of, prompts_for
-from fairpair.episode import keys
+from fairpair.episode import keys, world_calls
 from fairpair.episode.acting import act
 from fairpair.episode.cases import choose_cases
 from fairpair.episode.fingerprint import fingerprint
 from fairpair.episode.packs import check_packs, split_pack
-from fairpair.errors import FairpairError, Interrupted, WorldError
-from fairpair.events import Ended, Event, Judged, Started, dump_log, load_log
+from fairpair.episode.providers import Providers
+from fairpair.errors import Interrupted, WorldError
+from fairpair.events import Ended, Event, Started, dump_log, load_log
 from fairpair.events.redact import redact
-from fairpair.recorder.recording import Provider, Recording
+from fairpair.recorder.recording import Recording
 from fairpair.recorder.server import Recorder
 from fairpair.spec.case import Answer, Case
 from fairpair.spec.cohort import BUILT_IN_AGENTS, Budget, Cohort, ModelSpec
 from fairpair.worlds import Session, make_world
-from fairpair.worlds.verdicts import read_verdict
-
-T = TypeVar("T")
-
-_JUDGE_SECONDS = 120.0
-_CLOSE_SECONDS = 30.0
 
 
 class Stage:
@@ -49,9 +44,8 @@ class Stage:
         self._prompts = {name: prompts_for(mode, policy) for name, mode in cohort.modes.items()}
         self.concurrency = 1 if self.world.exclusive else cohort.concurrency
         self._turn = threading.Lock() if self.world.exclusive else nullcontext()
-        self._scripted_urls: dict[float, str] = {}
+        self._providers = Providers(self.cases)
         self._playing: set[asyncio.Task[object]] = set()
-        self._lock = threading.Lock()
         self._cancelled = False
 
     def __enter__(self) -> Self:
@@ -59,13 +53,14 @@ class Stage:
             self._loop = threads.LoopThread("fairpair-recorder")
             stack.callback(self._loop.close)
             stack.callback(self.world.stop)
-            with _world_errors("the world did not start"):
+            with world_calls.blamed("the world did not start"):
                 self.world.start(self.concurrency)
                 tools = check_packs(self.cohort, self.world, self._chosen)
             self.fingerprint = fingerprint(
                 self.cohort, self.world, self.cases, tools, self._prompts
             )
             self._digest = self.fingerprint.digest
+            stack.callback(self._providers.close)
             self._loop.run(self._start_recorder())
             stack.callback(lambda: self._loop.run(self._close_recorder()))
             self._stack = stack.pop_all()
@@ -113,10 +108,11 @@ class Stage:
         model = model or self.cohort.model_for(mode)
         with self._turn if session is None else nullcontext(), ExitStack() as stack:
             self._check_running()
-            with _world_errors(f"the world did not start for case {case.id}"):
-                opened = session or self._starting(lambda: self.world.open(case))
-                stack.callback(_close, opened)
-                listed, digest = self._starting(lambda: (opened.tools(), opened.digest()))
+            with world_calls.blamed(f"the world did not start for case {case.id}"):
+                seconds = self.cohort.world.startup_seconds
+                opened = session or world_calls.open_session(self.world, case, seconds)
+                stack.callback(world_calls.close, opened)
+                listed, digest = world_calls.tools_and_digest(opened, seconds)
                 pack, removed = split_pack(self.cohort, listed)
             started = replace(
                 self._started(case, mode, trial, model),
@@ -124,7 +120,7 @@ class Stage:
                 fresh=opened.fresh,
                 state_digest=digest,
             )
-            provider = self._provider(model) if model else None
+            provider = self._providers.of(model) if model else None
             recording = Recording(started, opened, provider, budget or self.cohort.budget_for(mode))
             recording.removed_tools = removed
             try:
@@ -132,7 +128,7 @@ class Stage:
             except CancelledError:
                 raise Interrupted from None
             if not started.judge_by_expectations:
-                events.append(self._judged(recording, answer))
+                events.append(world_calls.judge(recording, answer, self.cohort.world.judge))
         self._check_running()  # A judge that our own teardown broke has found nothing.
         grader = self.cohort.scoring.grader
         if grader and session is None and isinstance(case.answer, Answer) and case.answer.rubric:
@@ -149,14 +145,6 @@ class Stage:
     def _check_running(self) -> None:
         if self._cancelled:
             raise Interrupted
-
-    def _starting(self, step: Callable[[], T]) -> T:
-        # The margin lets a world's own time-out, which knows more, speak first.
-        seconds = self.cohort.world.startup_seconds
-        try:
-            return threads.in_thread(step).result(seconds + 5)
-        except TimeoutError:
-            raise WorldError(f"it took over {seconds:g} s") from None
 
     def _started(self, case: Case, name: str, trial: int, model: ModelSpec | None) -> Started:
         mode, world = self.cohort.modes[name], self.cohort.world
@@ -178,18 +166,6 @@ class Stage:
             judge_by_expectations=self.world.judged_by_expectations
             or bool(world.judge and world.judge.expectations),
         )
-
-    def _provider(self, model: ModelSpec) -> Provider:
-        if model.base_url:
-            return Provider(model, model.base_url, keys.key_of(model.api_key_env))
-        from fairpair.scripted.server import ScriptedModel
-        from fairpair.scripted.solver import Solver
-
-        with self._lock:
-            if model.stumble not in self._scripted_urls:
-                server = ScriptedModel(Solver(self.cases, stumble=model.stumble))
-                self._scripted_urls[model.stumble] = self._stack.enter_context(server).base_url
-        return Provider(model, self._scripted_urls[model.stumble])
 
     async def _perform(
         self, recording: Recording, started: Started, agent: Callable[[Endpoints], str] | None
@@ -226,38 +202,6 @@ class Stage:
         )
         return recording.events(), answer
 
-    def _judged(self, recording: Recording, answer: str) -> Judged:
-        judge = self.cohort.world.judge
-        seconds = judge.seconds if judge else _JUDGE_SECONDS
-        try:
-            given = threads.in_thread(lambda: recording.session.judge(answer)).result(seconds)
-            return Judged(t=recording.now(), verdict=read_verdict(given))
-        except TimeoutError:
-            return Judged(t=recording.now(), error=f"the judge took over {seconds:g} s")
-        except Exception as error:
-            return Judged(t=recording.now(), error=_described(error))
-
     def _as_stored(self, events: list[Event]) -> list[Event]:
         masked = redact(events, self.cohort.world.secret_keys, keys.masked_keys(self.cohort))
         return load_log(dump_log(masked))
-
-
-@contextmanager
-def _world_errors(what: str) -> Iterator[None]:
-    """A world is the user's code, and may raise anything."""
-    try:
-        yield
-    except Exception as error:
-        if isinstance(error, FairpairError) and not isinstance(error, WorldError):
-            raise
-        raise WorldError(f"{what}: {_described(error)}") from error
-
-
-def _described(error: Exception) -> str:
-    return str(error) if isinstance(error, WorldError) else f"{type(error).__name__}: {error}"
-
-
-def _close(session: Session) -> None:
-    # The verdict is in; a world that cannot tidy up does not undo it.
-    with suppress(Exception):
-        threads.in_thread(session.close).result(_CLOSE_SECONDS)

@@ -73,9 +73,7 @@ def _written_keys(data: Any, item: ErrorDetails) -> Keys | None:
     """The error's path as the user wrote it; None for a copy that a mode inherited."""
     keys: list[str | int] = []
     for key in item["loc"]:
-        if not (isinstance(data, list) and isinstance(key, int)) and not (
-            isinstance(data, dict) and key in data
-        ):
+        if not _holds(data, key):
             if item["type"] == "missing":
                 keys.append(key)
             elif len(keys) == 3 and keys[0] == "modes" and keys[2] in ("model", "budget"):
@@ -84,6 +82,12 @@ def _written_keys(data: Any, item: ErrorDetails) -> Keys | None:
         data = data[key]
         keys.append(key)
     return keys
+
+
+def _holds(data: Any, key: str | int) -> bool:
+    if isinstance(data, dict):
+        return key in data
+    return isinstance(data, list) and isinstance(key, int)
 
 
 def _problem(item: ErrorDetails) -> str:
