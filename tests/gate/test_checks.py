@@ -282,3 +282,23 @@ def test_workers_past_the_depth_limit_are_named_as_the_cause():
         chat = chat.spawn(f"Level {depth}", [], given=PLANNER_TOOLS)
     chat.say("Bottom")
     assert "past the limit of 16" in checks(log)["role_split"].reason
+
+
+@pytest.mark.parametrize(("acts", "status"), [(True, "unknown"), (False, "pass")])
+def test_a_sound_worker_does_not_vouch_for_one_that_bypassed_the_recorder(acts, status):
+    log, root = planner()
+    worker = root.spawn("Read it", ["get_order"])
+    worker.call("get_order", {"id": 7})
+    worker.say("It is 30.")
+    asked = root.ask("create_agent", {"goal": "Pay it back", "tool_names": ["refund"]})
+    root.show(asked, log.mcp("refund", {"id": 7}) if acts else "Too busy.")
+    root.say("Done.")
+    parity = checks(log)["tool_parity"]
+    assert (parity.status, "bypassed the recorder" in parity.reason) == (status, acts)
+
+
+@pytest.mark.parametrize("digest", [None, "d"])
+def test_a_reset_with_no_digest_claims_no_fresh_state(digest):
+    log = Log(fresh="reset", state_digest=digest)
+    found = checks(log)["same_start"]
+    assert (found.status, "fresh state" in found.reason) == ("pass", bool(digest))

@@ -138,7 +138,7 @@ def test_an_early_stop_reports_only_proven_faults():
     probe = probed(tool_parity="fail", spawn_tolerant="unknown")
     gate = aggregate(manifest(9), [], probe, "run", "probe").summary.gate
     assert (gate.open, gate.failed_checks) == (False, ["tool_parity"])
-    assert gate.checks[0].reason == "planner, in the probe: Probed."
+    assert gate.checks[0].reason == "planner (in the probe): Probed."
     faulty = planners([0, 1], tax={"domain_calls": 0}, checks={"spawn_tolerant": "fail"})
     gate = aggregate(manifest(9), [*sound(2), *faulty], None, "run", "canary").summary.gate
     assert (gate.open, gate.failed_checks) == (False, ["spawn_tolerant"])
@@ -212,3 +212,27 @@ def test_checking_suites_imports_nothing_heavy():
         "assert not {'great_expectations', 'pandas', 'scipy'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_reason_that_modes_share_is_given_once():
+    modes = ("single", "one", "two")
+    faulty = [score(0, mode, checks={"unattended": "fail"}) for mode in modes[1:]]
+    rows = {row.name: row for row in run(2, faulty, modes=modes).summary.gate.checks}
+    assert rows["unattended"].reason == "one, two: unattended."
+
+
+def test_workers_with_no_tools_are_not_blamed_on_the_model_because_the_root_has_some():
+    reach = (
+        ToolReach(role="root", agent="root", delivered=("refund",)),
+        ToolReach(role="worker", agent="worker 1", delivered=()),
+    )
+    gate = run(3, planners(range(3), tax={"domain_calls": 0}, reach=reach)).summary.gate
+    assert "The wiring is to blame" in gate.checks[1].reason
+
+
+def test_lost_pairs_carry_the_fix_of_their_cause():
+    cause = Failure(
+        name="provider_error", layer="infrastructure", reason="401.", fix="Mend the key."
+    )
+    gate = run(3, planners(range(3), **LOST, failures=(cause,))).summary.gate
+    assert (gate.checks[-1].name, gate.checks[-1].fix) == ("lost_pairs", "Mend the key.")

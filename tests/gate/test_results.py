@@ -82,7 +82,7 @@ def test_a_modes_totals_and_rates():
 def test_what_differs_between_modes_and_what_a_reader_must_know():
     modes = {
         "single": {"shape": "single", "agent": "single"},
-        "planner": {"shape": "planner", "agent": "planner", "budget": {"tokens": 9000}},
+        "planner": {"shape": "planner", "agent": "team:solve", "budget": {"tokens": 9000}},
     }
     plan = manifest(1)
     plan.cohort = type(plan.cohort).model_validate(plan.cohort.model_dump() | {"modes": modes})
@@ -118,3 +118,15 @@ def test_tables_open_in_a_spreadsheet_and_read_back_whole():
     assert {row["tax_tokens"] for row in rows} == {"-60", ""}
     with pytest.raises(ValueError):
         tables.from_csv(data[:-40])
+
+
+def test_a_peak_with_an_unknown_part_is_unknown():
+    peaks = [score(n, "single", tax={"root_peak_prompt": p}) for n, p in enumerate((5, 9, None))]
+    assert summarise_mode("single", peaks[:2]).root_peak_prompt == 9
+    assert summarise_mode("single", peaks).root_peak_prompt is None
+
+
+def test_domain_calls_that_no_reply_asked_for_get_a_note():
+    scores = [score(0, "single"), score(0, "planner", tax={"unasked_calls": 2})]
+    (note,) = aggregate(manifest(1), scores, None, "run").summary.notes
+    assert note.startswith("In planner, no model reply asked for 2")

@@ -12,7 +12,7 @@ from rich.console import Console
 
 from fairpair.report import html, junit, markdown, terminal
 from fairpair.scoring.aggregate import aggregate
-from fairpair.scoring.results import Finding, ModeProbe, ProbeResult, ToolReach
+from fairpair.scoring.results import Failure, Finding, ModeProbe, ProbeResult, ToolReach
 from fairpair.scoring.summary import PairId
 from support import scores as made
 from support.reports import CONTROLS, MARKUP, closed_run, open_run, with_text
@@ -179,9 +179,9 @@ def test_the_probe_table():
 
 def test_a_faulty_worker_is_never_among_the_rows_left_out():
     sound = [ToolReach(role="worker", agent=f"worker {n}", available=n) for n in range(20)]
-    faulty = ToolReach(role="worker", agent="worker last", callable=False)
+    faulty = ToolReach(role="worker", agent="worker 20", name="last", callable=False)
     probe = ProbeResult(modes={"planner": ModeProbe(reach=(*sound, faulty))})
-    assert "worker last" in printed(probe, terminal.print_probe)
+    assert "worker 1 (last)" in printed(probe, terminal.print_probe)
 
 
 @pytest.mark.parametrize("run", [open_run, closed_run])
@@ -223,3 +223,28 @@ def test_junit_behind_a_closed_gate_fails_only_the_gate():
         "modes.single": "10",
         "modes.planner": "10",
     }
+
+
+def test_specialists_get_a_row_each_and_no_label_comes_twice():
+    def worker(tool, **more):
+        return ToolReach(role="worker", agent="worker 1", delivered=(tool,), **more)
+
+    handed = [worker(tool, requested=(tool,)) for tool in "xyz"]
+    reach = [worker("a", name="ask_orders"), worker("b", name="ask_stock"), worker("c"), *handed]
+    text = printed(ProbeResult(modes={"planner": ModeProbe(reach=reach)}), terminal.print_probe)
+    labels = ["worker 1 (ask_orders)", "worker 2 (ask_stock)", "worker 3", "workers 4 to 6"]
+    assert re.findall(r"(worker.*?) +unknown", text) == labels
+
+
+def test_a_fault_that_modes_share_is_told_once():
+    probe = ProbeResult(modes=dict.fromkeys(("one", "two"), PROBE.modes["planner"]))
+    text = printed(probe, terminal.print_probe)
+    assert "tool_parity failed in one, two" in text
+    assert text.count("Pass them.") == 1
+
+
+def test_a_lost_episode_explains_the_gap_between_the_count_and_the_rate():
+    cause = Failure(name="provider_error", layer="infrastructure", reason="Down.")
+    lost = made.score(0, "planner", success=False, lost=True, failures=(cause,))
+    text = printed(summed([*made.sound(3), lost], ["single", "planner"]))
+    assert re.search(r"lost, so in no rate +0 +1", text)

@@ -102,3 +102,37 @@ def test_tokens_by_role_equal_the_model_servers_ledger(mode):
     assert sum(each.root_tokens for each in spent) == billed["root"] > 0
     assert sum(each.worker_tokens for each in spent) == billed["worker"]
     assert bool(billed["worker"]) == (mode == "planner")
+
+
+def test_a_worker_that_bypassed_the_recorder_makes_the_total_unknown():
+    log = Log("planner")
+    root = log.root()
+    root.spawn("Read it", ["get_order"]).say("It is 30.")
+    asked = root.ask("create_agent", {"goal": "Pay it back", "tool_names": ["refund"]})
+    root.show(asked, log.mcp("refund"))
+    root.say("Done")
+    spent = tax(log)
+    assert {spent.tokens, spent.worker_tokens, spent.worker_peak_prompt} == {None}
+    assert (spent.bypassed, spent.root_tokens, spent.tokens_at_least) == (True, 45, 60)
+
+
+def test_a_title_does_not_pass_for_the_agent_that_bypassed_the_recorder():
+    log = Log()
+    log.chat("Write a title for this chat.").say("A refund")
+    log.mcp("refund")
+    spent = tax(log)
+    assert (spent.bypassed, spent.tokens, spent.root_tokens) == (True, None, None)
+
+
+@pytest.mark.parametrize("ending", ["finished", "budget"])
+def test_a_programs_own_call_is_no_bypass(ending):
+    log = Log("planner")
+    root = log.root()
+    worker = root.spawn("Read it", ["get_order"])
+    log.mcp("list_orders")
+    if ending == "finished":
+        worker.say("It is 30.")
+        root.say("Done")
+    timeline = log.timeline(reason=ending)
+    spent = tax_of(timeline, attribute(timeline))
+    assert (spent.bypassed, spent.unasked_calls, spent.tokens) == (False, 1, spent.tokens_at_least)

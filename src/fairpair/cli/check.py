@@ -22,11 +22,13 @@ def check(cohort: Path, /, *, json: bool = False) -> int:
 
     from rich.console import Console
 
+    from fairpair.cli.console import notes
     from fairpair.pipeline.world_check import check_world
     from fairpair.report.table import Cell, Table, Tone
     from fairpair.report.terminal import print_table
 
-    result = check_world(loaded)
+    with notes():
+        result = check_world(loaded)
     tones: dict[str, Tone] = {"pass": "good", "fail": "bad", "unknown": "warn", "n/a": "quiet"}
     table = Table(f"The world of {loaded.name}", ["check", "result", "evidence"], labels=3)
     for name, finding in result.checks.items():

@@ -8,7 +8,7 @@ from fairpair.probe.doors import UNKNOWN_TOOL
 from fairpair.probe.driver import Driver
 from fairpair.probe.episode import Episode
 from fairpair.probe.obstacles import notes, obstacle, uncalled_tools
-from fairpair.scoring.checks.evidence import listed
+from fairpair.scoring.checks.evidence import bypassed, listed
 from fairpair.scoring.checks.parity import tool_parity
 from fairpair.scoring.checks.run import borrowed
 from fairpair.scoring.results import Finding, ModeProbe, Status, ToolReach
@@ -33,7 +33,7 @@ def conclude(driver: Driver, episodes: Sequence[Episode]) -> ModeProbe:
     }
     blocked = obstacle(driver, episodes)
     if blocked and not any(episode.timeline.model_calls for episode in episodes):
-        checks = dict.fromkeys(checks, Finding(status="unknown", reason="It never ran."))
+        checks = dict.fromkeys(checks, Finding(status="unknown", reason="No model call was seen."))
     if blocked and checks["tool_parity"].status == "unknown":
         checks["tool_parity"] = blocked.model_copy(update={"tools": checks["tool_parity"].tools})
     return ModeProbe(
@@ -54,6 +54,8 @@ def _tool_parity(driver: Driver, episodes: Sequence[Episode]) -> Finding:
     faults = [*direct, *_lost_results(episodes)] or ([together] * (together.status == "fail"))
     if faults := faults or (_bare_workers(agents) if everyone else []):
         return _with_hint(_naming_all(faults, episodes), driver, episodes)
+    if bypass := next(filter(None, (bypassed(episode.team) for episode in episodes)), None):
+        return bypass
     best = _most_telling([together, *found])
     if best.status == "pass" and not any(row.callable for e in episodes for row in e.reach):
         reason = "The tools were offered, but the probe saw no call's result come back."

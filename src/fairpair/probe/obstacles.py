@@ -16,8 +16,9 @@ _ERROR_LINE = re.compile(r"^[ |]*([\w.]*(?:Error|Exception): .*)", re.MULTILINE)
 
 def obstacle(driver: Driver, episodes: Sequence[Episode]) -> Finding | None:
     first = episodes[0].timeline
-    if evidence.bypassed(first):
-        return _unknown(evidence.BYPASSED, evidence.BYPASS_FIX)
+    for episode in episodes:
+        if bypass := evidence.bypassed(episode.team):
+            return bypass
     if not first.model_calls:
         ended = first.ended
         how = _last_error(ended) or "it exited with code 0"

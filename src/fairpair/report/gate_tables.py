@@ -1,7 +1,7 @@
 """The scorecard, the causes of a closed gate, and the table of tools by role."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from fairpair.report import figures, headline
@@ -43,11 +43,14 @@ def causes(summary: Summary) -> list[Cause]:
 
 
 def probe_causes(probe: ProbeResult) -> list[Cause]:
+    alike: dict[tuple[str, str, str, tuple[str, ...]], list[str]] = defaultdict(list)
+    for mode, result in probe.modes.items():
+        for name, found in result.checks.items():
+            if found.status == "fail":
+                alike[name, found.reason, found.fix, found.tools].append(mode)
     return [
-        Cause(name, _title(name, found.status, [mode]), found.reason, found.fix, found.tools)
-        for mode, result in probe.modes.items()
-        for name, found in result.checks.items()
-        if found.status == "fail"
+        Cause(name, _title(name, "fail", modes), reason, fix, missing)
+        for (name, reason, fix, missing), modes in alike.items()
     ]
 
 
@@ -92,11 +95,13 @@ def tools(reach: Mapping[str, Sequence[ToolReach]]) -> Table:
         alike: dict[tuple[object, ...], list[ToolReach]] = defaultdict(list)
         # A faulty row must never be the one that is left out.
         for agent in sorted(agents, key=lambda agent: (agent.role != "root", _sound(agent))):
-            alike[agent.role, *_reach_cells(agent)].append(agent)
+            # Specialists differ by their tools; workers that are handed a list, only in number.
+            held = agent.delivered if agent.requested is None else None
+            alike[agent.role, agent.name, held, *_reach_cells(agent)].append(agent)
         groups = list(alike.values())
-        names = Counter(agent.agent for agent in agents)
-        for row, group in enumerate(groups[:_ROWS_PER_MODE]):
-            table.add("" if row else mode, _who(group, names), *_reach_cells(group[0]))
+        shown = groups[:_ROWS_PER_MODE]
+        for row, (label, group) in enumerate(zip(_labels(shown), shown, strict=True)):
+            table.add("" if row else mode, label, *_reach_cells(group[0]))
         if rest := sum(map(len, groups[_ROWS_PER_MODE:])):
             table.notes.append(f"{mode}: {figures.count(rest, 'more row')} not shown.")
         for how, lost in (
@@ -112,14 +117,20 @@ def _sound(agent: ToolReach) -> bool:
     return not (agent.hard_denied or agent.soft_dropped or agent.callable is False)
 
 
-def _who(group: Sequence[ToolReach], names: Counter[str]) -> str:
-    """Rows come from many episodes, so a label such as "worker 1" may not name one agent."""
-    role, name = group[0].role, group[0].agent
-    if group[1:]:
-        return f"{role} ({len(group):,} samples)"
-    if names[name] > 1:
-        return role
-    return name if name.startswith(role) else f"{name} ({role})"
+def _labels(groups: Sequence[Sequence[ToolReach]]) -> Iterator[str]:
+    """Rows come from many episodes, each with its own "worker 1", so they are numbered anew."""
+    numbers: Counter[str] = Counter()
+    for group in groups:
+        first, role = group[0], group[0].role
+        if role == "root" or not first.agent.startswith(role):
+            yield role if role == "root" else f"{first.agent} ({role})"
+            continue
+        start = numbers[role] + 1
+        numbers[role] += 1 if first.requested is None else len(group)
+        label = (
+            f"{role} {start}" if start == numbers[role] else f"{role}s {start} to {numbers[role]}"
+        )
+        yield f"{label} ({first.name})" if first.name else label
 
 
 def _reach_cells(agent: ToolReach) -> list[str | Cell]:

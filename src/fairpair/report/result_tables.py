@@ -39,6 +39,10 @@ def _delegates(mode: ModeSummary) -> bool:
     return bool(mode.spawns or mode.worker_tokens)
 
 
+def _lost(mode: ModeSummary) -> int:
+    return sum(mode.failure_classes.get(name, 0) for name in ("provider_error", "judge_error"))
+
+
 def _part(label: str) -> Cell:
     return Cell(label, "part")
 
@@ -95,6 +99,7 @@ def success(summary: Summary) -> Table:
     by_mode = _ByMode("Success", summary)
     row, modes = by_mode.row, by_mode.modes
     row("episodes passed", passed)
+    row(_part("lost, so in no rate"), lambda m: number(_lost(m)), _lost)
     row("success rate", lambda m: percent(m.success_rate.value))
     row(_part("95% interval"), lambda m: figures.bounds(m.success_rate, percent))
     row(

@@ -33,6 +33,7 @@ class ToolReach(BaseModel):
 
     role: str
     agent: str
+    name: str = ""  # what tells a specialist apart: its own name, or the tool that starts it
     available: int | None = None
     requested: tuple[str, ...] | None = None
     delivered: tuple[str, ...] | None = None
@@ -72,6 +73,7 @@ class Tax(BaseModel):
     model_calls: int = 0
     other_requests: int = 0
     domain_calls: int = 0
+    unasked_calls: int = 0  # domain calls that no model reply asked for
     mutations: int | None = None
     repeated_calls: int = 0  # domain calls that a worker repeats after another
     spawns: int = 0

@@ -14,19 +14,20 @@ _NOTHING = Usage(0, 0)
 
 def tax_of(timeline: Timeline, team: Team) -> Tax:
     started, calls = timeline.started, timeline.model_calls
-    bypassed = started.shape != "script" and bool(timeline.domain_calls) and not calls
+    bypassed = team.bypassed is not None
     usages = [billed(call) for call in calls]
     known = [usage for usage in usages if usage]
     whole = _sum(known) if len(known) == len(calls) and not bypassed else None
     repeats = _repeats(timeline, team)
-    down, up = (None, None) if bypassed else _handoff_bytes(team)
+    down, up = (None, None) if team.bypassed == "root" else _handoff_bytes(team)
 
     def of(role: Role) -> list[ModelCall]:
         return [call for agent in team.with_role(role) for call in agent.model_calls]
 
     def tokens(part: Iterable[ModelCall]) -> int | None:
-        return None if bypassed else _tokens(part)
+        return None if team.bypassed == "root" else _tokens(part)
 
+    owned = sum(len(agent.domain_calls) for agent in team.agents)
     spawning = {spawn.ask.model_call for spawn in team.spawns if spawn.ask}
     return Tax(
         tokens=whole.total if whole else None,
@@ -36,20 +37,21 @@ def tax_of(timeline: Timeline, team: Team) -> Tax:
         cached_tokens=whole.cached if whole else None,
         reasoning_tokens=whole.reasoning if whole else None,
         root_tokens=tokens(of("root")),
-        worker_tokens=tokens(of("worker")),
+        worker_tokens=None if bypassed else _tokens(of("worker")),
         auxiliary_tokens=tokens(of("auxiliary")),
         unattributed_tokens=tokens(of("unattributed")),
         handoff_tokens=tokens(spawning),
-        repeated_tokens=tokens(_only_repeating(team, repeats)),
+        repeated_tokens=None if bypassed else _tokens(_only_repeating(team, repeats)),
         cost=0.0 if started.shape == "script" and not calls else cost_of(whole, started.prices),
         seconds=timeline.ended.seconds,
         model_calls=len(calls),
         other_requests=sum(isinstance(event, OtherRequest) for event in timeline.events),
         domain_calls=len(timeline.domain_calls),
+        unasked_calls=len(timeline.domain_calls) - owned,
         mutations=_mutations(timeline, timeline.domain_calls),
         repeated_calls=len(repeats),
         spawns=len(team.spawns),
-        root_peak_prompt=None if bypassed else _peak(of("root")),
+        root_peak_prompt=None if team.bypassed == "root" else _peak(of("root")),
         worker_peak_prompt=None if bypassed else _peak(of("worker")),
         handoff_bytes=None if down is None or up is None else down + up,
         handoff_bytes_down=down,

@@ -7,6 +7,7 @@ from fairpair.events import ToolCall
 from fairpair.scoring.timeline import McpCall, ModelCall
 
 Role = Literal["root", "worker", "auxiliary", "unattributed"]
+Bypassed = Literal["root", "worker"]
 
 
 @dataclass(eq=False, slots=True)
@@ -28,6 +29,7 @@ class Agent:
     role: Role
     label: str  # "root", "worker 1", ...
     depth: int = 0
+    name: str = ""  # from the role header
     model_calls: list[ModelCall] = field(default_factory=list)
     asks: list[Ask] = field(default_factory=list)
     domain_calls: list[McpCall] = field(default_factory=list)
@@ -58,6 +60,7 @@ class Team:
 
     agents: list[Agent]
     spawns: list[Spawn]
+    bypassed: Bypassed | None = None  # who made domain calls with no model call on record
 
     def with_role(self, role: Role) -> list[Agent]:
         return [agent for agent in self.agents if agent.role == role]

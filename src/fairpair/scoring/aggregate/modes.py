@@ -52,8 +52,8 @@ def summarise_mode(shape: str, scores: Sequence[EpisodeScore]) -> ModeSummary:
         mutations_per_worker=mutations / len(workers)
         if workers and mutations is not None
         else None,
-        root_peak_prompt=_peak(score.tax.root_peak_prompt for score in scores),
-        worker_peak_prompt=_peak(score.tax.worker_peak_prompt for score in scores),
+        root_peak_prompt=_peak([score.tax.root_peak_prompt for score in scores]),
+        worker_peak_prompt=_peak([score.tax.worker_peak_prompt for score in scores]),
         models={role: sorted(names) for role, names in models.items()},
         failure_classes=dict(classes.most_common()),
         scores=summarise_axes(scores),
@@ -79,5 +79,6 @@ def _mean(values: Iterable[float | None]) -> float | None:
     return fmean(known) if known else None
 
 
-def _peak(values: Iterable[int | None]) -> int | None:
-    return max((value for value in values if value is not None), default=None)
+def _peak(values: list[int | None]) -> int | None:
+    """The largest may be the very one that is unknown."""
+    return None if None in values else max(filter(None, values), default=0 if values else None)

@@ -51,8 +51,16 @@ def mode_notes(scores: ByMode, probe: ProbeResult | None) -> Iterator[str]:
         of = f"of {len(own)} episodes"
         if bypassed := sum(score.tax.bypassed for score in own):
             yield (
-                f"{mode} bypassed the recorder in {bypassed} {of}: it made domain calls but no "
-                f"model call, so its tokens are unknown. {BYPASS_FIX}"
+                f"{mode} bypassed the recorder in {bypassed} {of}: an agent made domain calls but "
+                "no model call, so its tokens are unknown and its count of model calls is too low. "
+                + BYPASS_FIX
+            )
+        seen = (s for s in own if s.shape != "script" and not s.tax.bypassed)
+        if unasked := sum(score.tax.unasked_calls for score in seen):
+            yield (
+                f"In {mode}, no model reply asked for {unasked} of the domain calls. That is fine "
+                "if the program makes them by itself. If an agent with a model URL of its own "
+                "does, the tokens are too low."
             )
         if unknown := sum(s.tax.tokens is None and not s.tax.bypassed for s in own):
             yield f"{mode} has calls with no usage in {unknown} {of}, so its tokens are unknown."

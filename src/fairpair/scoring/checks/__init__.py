@@ -75,4 +75,7 @@ def _fresh_start(timeline: Timeline) -> Finding:
             reason="Nothing records the stack and the state that the episode began on.",
             fix="Record a version of the stack, and reset the world before each episode.",
         )
+    if started.fresh == "reset" and started.state_digest is None:
+        reason = "The same stack, and each reset succeeded. No digest shows what it left behind."
+        return Finding(status="pass", reason=reason)
     return Finding(status="pass", reason="The same stack, and a fresh state for each episode.")

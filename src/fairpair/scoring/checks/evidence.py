@@ -4,11 +4,17 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from fairpair.scoring.team import Ask
+from fairpair.scoring.results import Finding
+from fairpair.scoring.team import Ask, Team
 from fairpair.scoring.timeline import Timeline
 
-BYPASSED = "It made domain calls but no model call, so its model traffic bypassed the recorder."
-BYPASS_FIX = "Let the agent take its model's URL from OPENAI_BASE_URL or ANTHROPIC_BASE_URL."
+_BYPASSED = {
+    "root": "It made domain calls but no model call for them, so its model traffic bypassed the "
+    "recorder.",
+    "worker": "A spawn made domain calls but no model call, so its worker's model traffic bypassed "
+    "the recorder.",
+}
+BYPASS_FIX = "Let every agent take its model's URL from OPENAI_BASE_URL or ANTHROPIC_BASE_URL."
 UNATTRIBUTED_LIMIT = 0.05
 
 
@@ -26,8 +32,10 @@ def mentions(text: str, name: str) -> bool:
     return bool(name) and name in text and bool(re.search(rf"\b{re.escape(name)}(?!\w)", text))
 
 
-def bypassed(timeline: Timeline) -> bool:
-    return bool(timeline.domain_calls) and not timeline.model_calls
+def bypassed(team: Team) -> Finding | None:
+    if team.bypassed is None:
+        return None
+    return Finding(status="unknown", reason=_BYPASSED[team.bypassed], fix=BYPASS_FIX)
 
 
 def stopped(timeline: Timeline) -> bool:

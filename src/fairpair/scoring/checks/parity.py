@@ -13,8 +13,8 @@ _WAIVE = 'set [gate] waive = ["tool_parity"] to compare without this proof.'
 
 
 def tool_parity(timeline: Timeline, team: Team, every_worker_seen: bool) -> Finding:
-    if evidence.bypassed(timeline):
-        return Finding(status="unknown", reason=evidence.BYPASSED, fix=evidence.BYPASS_FIX)
+    if bypass := evidence.bypassed(team):
+        return bypass
     if timeline.started.pack is None:
         fix = f"Record the world's tools and each request's tools, or {_WAIVE}"
         return Finding(status="unknown", reason="The world's tools were not recorded.", fix=fix)
@@ -81,7 +81,7 @@ def _uncallable(timeline: Timeline, team: Team) -> Finding | None:
     for agent in team.agents:
         if dead := dead_calls(agent, timeline, team):
             tools = sorted({ask.tool for ask in dead if ask.tool})
-            answer = f" It was told: {dead[0].result[:200]}" if dead[0].result else ""
+            answer = f" It was told {dead[0].result[:200]!r}." if dead[0].result else ""
             return Finding(
                 status="fail",
                 reason=f"Tools were offered but cannot be called: {agent.label} called "

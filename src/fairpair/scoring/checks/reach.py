@@ -26,6 +26,7 @@ def tool_reach(timeline: Timeline, team: Team) -> tuple[ToolReach, ...]:
             ToolReach(
                 role=agent.role,
                 agent=agent.label,
+                name=agent.name or _started_by(spawns_of[agent]),
                 available=available,
                 requested=tuple(sorted({n for names in lists for n in names})) if lists else None,
                 delivered=None if agent.offered is None else tuple(sorted(agent.offered)),
@@ -48,6 +49,11 @@ def tool_reach(timeline: Timeline, team: Team) -> tuple[ToolReach, ...]:
                 )
             )
     return tuple(rows)
+
+
+def _started_by(spawns: list[Spawn]) -> str:
+    """A spawn that takes a list of tools starts any worker, so it names none."""
+    return next((s.ask.call.name for s in spawns if s.ask and s.requested is None), "")
 
 
 def dead_calls(agent: Agent, timeline: Timeline, team: Team) -> list[Ask]:

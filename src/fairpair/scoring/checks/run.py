@@ -135,9 +135,11 @@ def _cause(score: EpisodeScore, alone: bool) -> str:
         return "roles" if score.tax.unattributed_tokens or score.tax.spawns else "undelegated"
     if score.shape == "planner" and not score.tax.workers:
         return "undelegated"
-    if any(row.delivered for row in score.reach):
+    # A root that holds tools and delegates leaves the work to its workers.
+    rows = [row for row in score.reach if row.role == "worker"] or score.reach
+    if any(row.delivered for row in rows):
         return "model"
-    return "unasked" if any(row.requested is not None for row in score.reach) else "tools"
+    return "unasked" if any(row.requested is not None for row in rows) else "tools"
 
 
 _CAUSES = {
@@ -151,8 +153,8 @@ _CAUSES = {
         f"Read a spawn's result for an error. {ROLES_FIX}",
     ),
     "tools": (
-        "The wiring is to blame: no agent that ran was offered a domain tool.",
-        "Give the agents that do the work the MCP server's tools.",
+        "The wiring is to blame: the agents that do the work were offered no domain tool.",
+        "Give them the MCP server's tools. Workers do not inherit the root's.",
     ),
     "unasked": (
         "The model is to blame: its spawns asked for no tool that exists.",

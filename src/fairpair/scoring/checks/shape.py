@@ -14,8 +14,8 @@ ROLES_FIX = (
 
 
 def shape(timeline: Timeline, team: Team) -> Finding:
-    if not timeline.model_calls:
-        return _no_model_call(timeline)
+    if not timeline.model_calls or team.bypassed == "root":
+        return _no_model_call(team)
     workers = team.with_role("worker")
     spawn_tools = {name for agent in team.agents for name in agent.spawn_tools}
     if timeline.started.shape == "single":
@@ -38,13 +38,15 @@ def shape(timeline: Timeline, team: Team) -> Finding:
             'workers, or set shape = "single".',
             events=(timeline.model_calls[0].event,),
         )
-    return Finding(status="unknown", reason="The planner started no worker.")
+    return evidence.bypassed(team) or Finding(
+        status="unknown", reason="The planner started no worker."
+    )
 
 
 def role_split(timeline: Timeline, team: Team) -> Finding:
     """The limit on unattributed tokens is for a whole mode, so one episode cannot fail it."""
-    if not timeline.model_calls:
-        return _no_model_call(timeline)
+    if not timeline.model_calls or team.bypassed == "root":
+        return _no_model_call(team)
     for spawn in team.spawns:
         if calls := _worker_calls_as_root(spawn, timeline, team):
             return Finding(
@@ -70,10 +72,10 @@ def role_split(timeline: Timeline, team: Team) -> Finding:
     )
 
 
-def _no_model_call(timeline: Timeline) -> Finding:
-    if evidence.bypassed(timeline):
-        return Finding(status="unknown", reason=evidence.BYPASSED, fix=evidence.BYPASS_FIX)
-    return Finding(status="unknown", reason="The agent made no model call.")
+def _no_model_call(team: Team) -> Finding:
+    return evidence.bypassed(team) or Finding(
+        status="unknown", reason="The agent made no model call."
+    )
 
 
 def _cannot_delegate(timeline: Timeline, team: Team) -> bool:

@@ -68,10 +68,11 @@ def spawn_tolerant(timeline: Timeline, team: Team) -> Finding:
         return Finding(status="n/a", reason="No spawn takes a list of tools.")
     for spawn in with_lists:
         if names := _choked_on(spawn, timeline, team):
+            said = timeline.ended.detail if spawn.result is None else spawn.result
             return Finding(
                 status="fail",
                 reason=f"A spawn started no worker because its list of tools held {listed(names)}: "
-                f"{_refusal(spawn, timeline, team)[-200:]}",
+                f"{said[:200]}",
                 fix="Make the spawn drop names that it does not know and start the worker with "
                 'the rest. For the built-in planner, set handoff.unknown_tools = "drop".',
                 events=(spawn.event,),

@@ -2,6 +2,7 @@
 
 import re
 
+from fairpair import jsontext
 from fairpair.events.redact import is_mask
 from fairpair.scoring.axes.calls import events_of
 from fairpair.scoring.classes.evidence import Evidence, Sign
@@ -9,6 +10,7 @@ from fairpair.scoring.facts import quoted
 from fairpair.scoring.mentions import leaves, unescaped
 from fairpair.scoring.outcome import fatal_provider_faults, judge_was_due
 from fairpair.scoring.results import EpisodeScore, Failure
+from fairpair.wire.fields import error_of
 
 _SURE = r"(?i:[\[<{(*]\w{0,30}[ :-]?(?:redacted|masked)[\w :-]{0,40}[\]>})*])|\bREDACTED\w{0,40}"
 # These are placeholders only if the agent was shown them; it may also have made them up.
@@ -24,11 +26,12 @@ def provider_error(evidence: Evidence) -> Sign | None:
     if not faults or not (response := faults[0].response):
         return None
     status = f"status {response.status}" if response.status else "no answer"
+    body = jsontext.try_loads(response.error or "")
+    said = (error_of(body) if isinstance(body, dict) else None) or response.error or ""
     return Sign(
-        f"The provider failed ({status}) after {response.retries} retries: "
-        f"{quoted(response.error or '', 300)}",
+        f"The provider failed ({status}) after {response.retries} retries: {quoted(said, 300)}",
         tuple(fault.response_event or fault.event for fault in faults[:10]),
-        "Check the provider's status, the key and the rate limit, then run `fairpair resume`.",
+        "Check base_url, the model's name, the key and the rate limit, then run `fairpair resume`.",
     )
 
 

@@ -1,6 +1,6 @@
 """The gate in words: which check failed, for which pairs, on what evidence, and what to fix."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from fairpair.scoring.gate.suites import Broken
@@ -35,10 +35,13 @@ def check_row(name: str, pairs: Sequence[Pair], probe: ProbeResult | None) -> Ch
         found, key=lambda item: bool(item[1]) and not item[2].events
     ):
         examples.setdefault(mode, (score, finding))
+    places: dict[str, list[str]] = defaultdict(list)
+    for mode, (score, finding) in examples.items():
+        places[finding.reason].append(_place(mode, score, finding))
     return CheckResult(
         name=name,
         status=status,
-        reason=" ".join(_example(mode, *example) for mode, example in examples.items()),
+        reason=" ".join(f"{', '.join(where)}: {reason}" for reason, where in places.items()),
         fix=" ".join(dict.fromkeys(finding.fix for _, finding in examples.values() if finding.fix)),
         modes=list(examples),
         tools=sorted({tool for _, _, finding in found for tool in finding.tools}),
@@ -54,12 +57,12 @@ def lost_row(pairs: Sequence[Pair]) -> CheckResult:
         for mode, count in lost.items()
     ]
     scores = (side.score for pair in pairs if pair.lost for side in pair.sides)
-    cause = next((s.failures[0].reason for s in scores if s.outcome.lost and s.failures), "")
+    cause = next((s.failures[0] for s in scores if s.outcome.lost and s.failures), None)
     return CheckResult(
         name="lost_pairs",
         status="fail",
-        reason=" ".join([*reasons, cause]).strip(),
-        fix="When the provider and the judge answer again, resume the run: it repeats these.",
+        reason=" ".join([*reasons, cause.reason] if cause else reasons),
+        fix=(cause and cause.fix) or "Resume the run: it repeats these.",
         modes=list(lost),
     )
 
@@ -93,7 +96,7 @@ def reach_table(probed: Iterable[ToolReach], scores: Iterable[EpisodeScore]) -> 
         return bool(row.hard_denied or row.soft_dropped) or row.callable is False
 
     def kind(row: ToolReach) -> tuple[object, ...]:
-        return row.role, row.requested, row.delivered, row.hard_denied, faulty(row)
+        return row.role, row.name, row.requested, row.delivered, row.hard_denied, faulty(row)
 
     rows = list(probed)
     known = {kind(row) for row in rows}
@@ -108,10 +111,9 @@ def reach_table(probed: Iterable[ToolReach], scores: Iterable[EpisodeScore]) -> 
     return rows + ranked[:_REACH_ROWS]
 
 
-def _example(mode: str, score: EpisodeScore | None, finding: Finding) -> str:
+def _place(mode: str, score: EpisodeScore | None, finding: Finding) -> str:
     if score is None:
-        return f"{mode}, in the probe: {finding.reason}"
+        return f"{mode} (in the probe)"
     if not finding.events:
-        return f"{mode}: {finding.reason}"
-    where = f"case {score.case}, trial {score.trial}, event {finding.events[0]}"
-    return f"{mode} ({where}): {finding.reason}"
+        return mode
+    return f"{mode} (case {score.case}, trial {score.trial}, event {finding.events[0]})"

@@ -2,6 +2,7 @@
 
 from fairpair.scoring.roles.by_code import place_by_code, runs_from_code
 from fairpair.scoring.roles.by_tool import place_by_tool
+from fairpair.scoring.roles.bypass import who_bypassed
 from fairpair.scoring.roles.chaining import chain
 from fairpair.scoring.roles.crew import Crew
 from fairpair.scoring.roles.domain import link_domain_calls
@@ -17,7 +18,8 @@ __all__ = ["attribute"]
 
 def attribute(timeline: Timeline) -> Team:
     if not timeline.model_calls:
-        return Team([], [])
+        unseen = timeline.domain_calls and timeline.started.shape != "script"
+        return Team([], [], "root" if unseen else None)
     reader = Reader(timeline)
     turns = [reader.turn(call) for call in timeline.model_calls]
     conversations = chain(turns, timeline.started)
@@ -29,4 +31,6 @@ def attribute(timeline: Timeline) -> Team:
         place_by_tool(crew, conversations)
     fill_in_spawns(crew)
     fill_in_tools(crew)
-    return crew.team()
+    team = crew.team()
+    team.bypassed = who_bypassed(crew, conversations)
+    return team

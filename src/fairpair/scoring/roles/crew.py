@@ -122,7 +122,8 @@ class Crew:
             agent.domain_calls = sorted((c for t in turns for c in t.domain_calls), key=_EVENT)
             counts[agent.role] = counts.get(agent.role, 0) + 1
             if agent.role != "root":
-                name = f" ({turns[0].name})" if turns[0].name else ""
+                agent.name = turns[0].name
+                name = f" ({agent.name})" if agent.name else ""
                 agent.label = f"{agent.role} {counts[agent.role]}{name}"
         spawns = [job.spawn for job in self.jobs if not job.returned] + self.starts
         return Team(agents, sorted(spawns, key=_EVENT))
