@@ -1,9 +1,12 @@
 import os
+import signal
 
 import pytest
 
 from fairpair.telemetry import NO_TELEMETRY
 
+# A shell's background job ignores SIGINT, and the programs that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ.update(NO_TELEMETRY)
 # No test may reach a real store, provider or Prefect server through the developer's settings.
 for name in list(os.environ):

@@ -170,6 +170,15 @@ def test_too_many_lost_pairs_close_the_gate_and_resume_plays_only_those(tmp_path
     assert sum(mode["tokens"] for mode in summary["modes"].values()) == model.tokens()
 
 
+def test_a_canary_that_infrastructure_lost_says_why_and_gives_no_estimate(tmp_path, capsys):
+    with errands_model() as model:
+        model.policy = lambda request: Turn(status=401, text="no such key")
+        cohort = write_cohort(tmp_path, model.base_url, ids='["send_text_*"]')
+        code, _, err = fairpair_json(capsys, "run", cohort, "--store", tmp_path)
+    assert (code, "Estimate" in err) == (3, False)
+    assert "no such key" in err.partition("Every episode so far")[2].partition("Ctrl-C")[0]
+
+
 def test_modes_are_interleaved_in_a_seeded_order_with_two_canary_cases():
     cohort = make_cohort(trials=2, world={"kind": "factory"})
     cases = {case.id: case for case in Stage(cohort).cases}

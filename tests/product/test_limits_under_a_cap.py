@@ -6,7 +6,19 @@ from pathlib import Path
 import pytest
 
 GIB = 1 << 30
-CHOSEN = "limit or flood or crowded or oversized or too_many or too_deep or too_large or past_ or swells"
+CHOSEN = " or ".join(
+    (
+        "limit",
+        "flood",
+        "crowded",
+        "oversized",
+        "too_many",
+        "too_deep",
+        "too_large",
+        "past_",
+        "swells",
+    )
+)
 
 
 @pytest.mark.full

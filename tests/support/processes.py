@@ -4,11 +4,11 @@ import time
 import psutil
 
 
-def wait_until(condition, seconds=120):
+def wait_until(condition, seconds=120, what="the condition", pause=0.02):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.02)
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(pause)
     return value
 
 

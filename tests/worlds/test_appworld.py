@@ -176,6 +176,10 @@ def test_a_discovery_pack_finds_calls_and_hides_apis(root):
             score = score_episode(stage.play(stage.cases[0], mode))
             assert score.outcome.success and score.axes.findings["selection"].status == "pass"
             assert "fail" not in {finding.status for finding in score.checks.values()}
+        trespass = Step(tool="call_api", args={"name": "simple_note__delete_note"})
+        rude = case.model_copy(update={"solution": (*steps, trespass)})
+        outcome = score_episode(stage.play(rude, "script")).outcome
+        assert (outcome.judge_success, outcome.success) == (True, False)
         with closing(stage.world.open(case)) as session:
             found = json.loads(session.call("search_apis", {"query": "create a note"}).text)["apis"]
             assert found[0]["name"] == "simple_note__create_note"

@@ -17,6 +17,7 @@ from fairpair.pipeline.schedule import Round, Slot, schedule
 from fairpair.pipeline.stack import running_stack
 from fairpair.pipeline.tally import Tally
 from fairpair.probe import run_probe
+from fairpair.report.escape import one_line
 from fairpair.scoring.checks import proven_faults
 from fairpair.scoring.results import ProbeResult
 from fairpair.scoring.summary import Summary
@@ -194,6 +195,12 @@ class Execution:
             return
         if proven_faults(scores):
             self.stopped = "canary"
+        elif scores and all(score.outcome.lost for score in scores):
+            log.warning(
+                "Every episode so far was lost to infrastructure: %s\n"
+                "The run goes on in case that passes. To mend it first, press Ctrl-C.",
+                one_line(scores[0].failures[0].reason),
+            )
         else:
             log.info("%s", spend.estimate(self.tally, left, self.stage.concurrency))
 

@@ -7,6 +7,7 @@ from statistics import fmean
 from fairpair.errors import BadInput
 from fairpair.pipeline.schedule import Slot
 from fairpair.pipeline.tally import Tally
+from fairpair.report import figures
 from fairpair.scoring.results import Tax
 from fairpair.spec.cohort import Cohort, Spend
 from fairpair.spec.load import place
@@ -32,7 +33,8 @@ def reached(cap: Spend, tally: Tally) -> str | None:
 def estimate(tally: Tally, left: Iterable[Slot], concurrency: int) -> str:
     by_mode: dict[str, list[Tax]] = defaultdict(list)
     for slot, score in tally.counted.items():
-        by_mode[slot.mode].append(score.tax)
+        if not score.outcome.lost:
+            by_mode[slot.mode].append(score.tax)
     modes = [slot.mode for slot in left]
 
     def total(field: str) -> float | None:
@@ -46,8 +48,9 @@ def estimate(tally: Tally, left: Iterable[Slot], concurrency: int) -> str:
     tokens, cost, seconds = total("tokens"), total("cost"), total("seconds")
     parts = ["an unknown number of tokens" if tokens is None else f"about {tokens:,.0f} tokens"]
     if cost:
-        parts.append(f"a cost of {cost:,.2f}")
+        parts.append(f"a cost of {figures.number(cost)}")
     if seconds and (minutes := round(seconds / concurrency / 60)):
         parts.append(f"{minutes:,} min")
     label = " (scripted model)" if any(s.scripted for s in tally.counted.values()) else ""
-    return f"Estimate for the other {len(modes):,} episodes{label}: {', '.join(parts)}."
+    rest = figures.count(len(modes), "episode")
+    return f"Estimate for the other {rest}{label}: {', '.join(parts)}."

@@ -39,7 +39,8 @@ class DiscoverySession(Session):
     def __init__(self, inner: Session, denied: Sequence[str]) -> None:
         self._inner = inner
         hidden = [name.casefold() for name in denied]
-        self._apis = {t.name: t for t in inner.tools() if not globs.matches(t.name, hidden)}
+        self._denied = {t.name for t in inner.tools() if globs.matches(t.name, hidden)}
+        self._apis = {t.name: t for t in inner.tools() if t.name not in self._denied}
 
     def tools(self) -> Sequence[Tool]:
         return TOOLS
@@ -47,9 +48,12 @@ class DiscoverySession(Session):
     def call(self, name: str, arguments: dict[str, Any]) -> ToolResult:
         if name == "search_apis":
             return self._search(str(arguments.get("query", "")), arguments.get("page") or 1)
-        api = self._apis.get(str(arguments.get("name")))
-        if api is None:
-            return _error(f"There is no API named {arguments.get('name')!r}. Use search_apis.")
+        wanted = str(arguments.get("name"))
+        if (api := self._apis.get(wanted)) is None:
+            unknown = _error(f"There is no API named {wanted!r}. Use search_apis.")
+            # The agent cannot tell a denied API from a missing one, but its score can.
+            tried = name == "call_api" and wanted in self._denied
+            return replace(unknown, target=wanted) if tried else unknown
         if name == "show_api":
             doc = {"name": api.name, "description": api.description, "arguments": api.schema}
             return ToolResult(jsontext.dumps(doc))
