@@ -302,3 +302,14 @@ def test_a_reset_with_no_digest_claims_no_fresh_state(digest):
     log = Log(fresh="reset", state_digest=digest)
     found = checks(log)["same_start"]
     assert (found.status, "fresh state" in found.reason) == ("pass", bool(digest))
+
+
+@pytest.mark.parametrize("began", [False, True])
+def test_a_background_worker_that_the_program_left_behind_proves_no_fault(began):
+    log, root = planner()
+    asked = root.ask("create_agent", {"goal": "Refund 7", "tool_names": ["refund", "pay_now"]})
+    root.show(asked, "Started a worker with refund, pay_now.")
+    root.say("It is under way.")
+    if began:
+        log.chat("You do one job.", "Refund 7", ["refund"]).ask("refund", {"id": 7})
+    assert failed(checks(log)) == []

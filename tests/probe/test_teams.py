@@ -140,3 +140,14 @@ def test_it_points_at_spawn_settings_that_look_wrong(probe):
     found = probe("unusual_names", spawn_tools=["ask_orders"], spawn_args=[{"nonsense": 1}])
     assert "If ask_stock can start workers" in found.checks["tool_parity"].fix
     assert "spawn_args nonsense" in found.notes[0]
+
+
+@pytest.mark.parametrize(("fault", "missing"), [("", ()), ("gap", ("restock",)), ("bare", PACK)])
+def test_it_waits_for_a_worker_in_the_background(probe, fault, missing):
+    found = probe("background", fault)
+    assert doubts(found) == ({"tool_parity": "fail"} if missing else {})
+    assert found.checks["tool_parity"].tools == missing
+
+
+def test_a_limit_on_workers_is_not_blamed_on_the_unknown_name(probe):
+    assert doubts(probe("one_worker_only")) == {}

@@ -168,6 +168,20 @@ def test_a_worker_in_the_background_belongs_to_its_spawn():
     assert [w.label for w in team_of(log).spawns[0].workers] == ["worker 1"]
 
 
+@pytest.mark.parametrize("declared", [(), ("hire",)])
+@pytest.mark.parametrize("tools", [PACK[2:], ()])
+def test_waiting_for_a_background_worker_is_no_spawn(declared, tools):
+    log = Log("planner", spawn_tools=declared)
+    root = log.root([tool("hire", "", "goal", "tools"), tool("wait")])
+    root.show(root.ask("hire", {"goal": "Refund 7", "tools": ["refund"]}), '{"job_id": 1}')
+    waiting = root.ask("wait")
+    log.chat("Worker", "Refund 7", tools).say("Refunded.")
+    root.show(waiting, "Refunded.")
+    root.say("Done")
+    (spawn,) = team_of(log).spawns
+    assert (spawn.requested, len(spawn.workers), spawn.result) == (("refund",), 1, "Refunded.")
+
+
 def test_workers_past_the_depth_limit_are_unattributed():
     log = Log("planner")
     chat = log.root()

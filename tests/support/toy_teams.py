@@ -6,6 +6,7 @@ They use only the standard library, so each starts at once.
 import json
 import os
 import sys
+import threading
 import urllib.request
 from pathlib import Path
 
@@ -191,6 +192,31 @@ def plan_loop():
 def router():
     chosen = structured("Route the request.", next={"enum": ["FINISH", *SPECIALISTS]}, goal=TEXT)
     return "Done." if chosen["next"] == "FINISH" else specialist(chosen["next"], chosen["goal"])
+
+
+def hire(goal, tools):
+    names = [name for name in tools if FAULT != "gap" or name != "restock"]
+    return converse("You do one job.", goal, world([] if FAULT == "bare" else names))
+
+
+def background():
+    def start(goal, tools):
+        worker = threading.Timer(0.2, hire, (goal, tools))
+        worker.daemon = True
+        worker.start()
+        return f"Started a worker with {', '.join(tools)}."
+
+    return lead(tool("create_agent", start, goal=TEXT, tools=LIST), tool("wait", real_action))
+
+
+def one_worker_only():
+    hired = []
+
+    def start(goal, tools):
+        hired.append(goal)
+        return f"Error: too many workers, so none for {tools}" if hired[1:] else hire(goal, tools)
+
+    return lead(tool("create_agent", start, goal=TEXT, tools=LIST))
 
 
 def bypasses():

@@ -58,7 +58,7 @@ def _drive(stage: Stage, case: Case, mode: str, driver: Driver) -> list[Episode]
         startup_seconds=allowed.startup_seconds,
     )
     episodes = []
-    with ScriptedModel(driver) as server:
+    with ScriptedModel(driver, blocking=True) as server:
         played = {"base_url": server.base_url, "scripted": True, "retries": 0}
         unset = dict.fromkeys(("api_key_env", "api_key_block", "requests_per_minute"))
         model = real.model_copy(update=played | unset)

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -12,6 +13,7 @@ from fairpair.probe.doors import Attempt, Door, Selector
 from fairpair.probe.spelling import spelled_by, spelled_in
 from fairpair.probe.stand_in import NONCE
 from fairpair.scoring.names import is_spawn_tool, match_tools
+from fairpair.scoring.roles.texts import acknowledges
 from fairpair.scripted import arguments
 from fairpair.scripted.group_chat import STOP_WORD
 from fairpair.scripted.rosters import speakers
@@ -23,6 +25,7 @@ Persona = tuple[str, frozenset[str]]
 
 _TRIES = 2  # One tool that fails may be the fault of the probe's arguments.
 _MOST_ATTEMPTS = 256
+_BACKGROUND_SECONDS = 5.0
 
 
 def persona(request: Request) -> Persona:
@@ -46,14 +49,20 @@ class Driver:
         self._doors_of: defaultdict[Persona, set[Door]] = defaultdict(set)
         self._tried: defaultdict[Persona, list[str]] = defaultdict(list)
         self._knocks = 0
+        self._heard = threading.Condition()
         self._reset()
 
     def __call__(self, request: Request) -> Turn:
         who = persona(request)
-        self._observe(request, who)
-        if self.mode.shape == "planner":
-            self._doors_of[who].update(self._doors(request))
-        return self._domain_call(request, who) or self._knock(request, who) or self._answer(request)
+        with self._heard:
+            self._await_worker(request, who)
+            self._observe(request, who)
+            if self.mode.shape == "planner":
+                self._doors_of[who].update(self._doors(request))
+            turn = self._domain_call(request, who) or self._knock(request, who)
+            self._busy[who] = turn is not None
+            self._heard.notify_all()
+            return turn or self._answer(request)
 
     def start_again(self) -> bool:
         """Close an episode. True if another could reach more."""
@@ -81,7 +90,19 @@ class Driver:
         self._made: list[Attempt] = []
         self._open: tuple[Attempt, Persona] | None = None
         self._calls: Counter[Persona] = Counter()
+        self._busy: dict[Persona, bool] = {}
         self._moved = False
+
+    def _await_worker(self, request: Request, who: Persona) -> None:
+        """Hold a planner whose spawn returned at once, until its worker has had its turn."""
+        if not self._open or self._open[1] != who:
+            return
+        attempt = self._open[0]
+        if acknowledges(_result_of(attempt, request)):
+            self._heard.wait_for(
+                lambda: attempt.reached and not any(map(self._busy.get, attempt.reached)),
+                _BACKGROUND_SECONDS,
+            )
 
     def _observe(self, request: Request, who: Persona) -> None:
         if not self._open:
@@ -93,8 +114,7 @@ class Driver:
             return
         self._open = None
         if not attempt.reached:
-            results = [text for name, text in _results(request) if name == attempt.door.tool.name]
-            attempt.result = results[-1] if results else ""
+            attempt.result = _result_of(attempt, request)
             attempt.door.refused(attempt, _prompt(request))
 
     def _domain_call(self, request: Request, who: Persona) -> Turn | None:
@@ -185,6 +205,11 @@ class Driver:
 
 def _prompt(request: Request) -> str:
     return "\n".join(message.text for message in request.messages if message.speaker == "system")
+
+
+def _result_of(attempt: Attempt, request: Request) -> str:
+    results = [text for name, text in _results(request) if name == attempt.door.tool.name]
+    return results[-1] if results else ""
 
 
 def _results(request: Request) -> Iterator[tuple[str, str]]:

@@ -12,6 +12,7 @@ from fairpair.scoring.checks.evidence import bypassed, listed
 from fairpair.scoring.checks.parity import tool_parity
 from fairpair.scoring.checks.run import borrowed
 from fairpair.scoring.results import Finding, ModeProbe, Status, ToolReach
+from fairpair.scoring.roles.texts import acknowledges
 from fairpair.scoring.team import Agent, Team
 
 _TELLING: tuple[Status, ...] = ("fail", "pass", "n/a", "unknown")
@@ -136,9 +137,14 @@ def _with_hint(fault: Finding, driver: Driver, episodes: Sequence[Episode]) -> F
 
 def _spawn_tolerant(driver: Driver, episodes: Sequence[Episode], found: Finding) -> Finding:
     doors = [door for door in driver.doors.values() if door.list_key]
-    for attempt in driver.attempts:
+    tried = [attempt for attempt in driver.attempts if attempt.kind == "unknown" and attempt.sent]
+    if tried and all(attempt.reached for attempt in tried):
+        # A refusal before the retry had another cause, such as a limit on workers.
+        shown = [episode.checks["spawn_tolerant"] for episode in episodes]
+        found = next((finding for finding in shown if finding.status == "pass"), found)
+    for attempt in tried:
         # The same spawn started a worker without that name, and this one failed twice or first.
-        if attempt.kind == "unknown" and attempt.sent and not attempt.reached:
+        if not attempt.reached and not acknowledges(attempt.result):
             ended = episodes[-1].timeline.ended
             if found.status != "fail" and (attempt.result is not None or ended.reason == "crash"):
                 said = ended.detail if attempt.result is None else attempt.result

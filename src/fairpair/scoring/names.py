@@ -13,7 +13,10 @@ HANDOFF_TOOLS = ("transfer_to_*", "transfer_back_to_*", "handoff_to_*")
 # What frameworks call the tools that start workers, as patterns for `globs.matches`.
 USUAL_SPAWN_TOOLS = (
     "create_agent",
+    "create_worker",
+    "create_subagent",
     "spawn_agent",
+    "spawn_subagent",
     "spawn_worker",
     "task",
     "Task",

@@ -52,6 +52,7 @@ class Spawn:
     requested: tuple[str, ...] | None = None
     payload: str = ""  # what went down
     result: str | None = None  # what came up
+    background: bool = False  # its worker went on after the spawn call had returned
 
 
 @dataclass(slots=True)

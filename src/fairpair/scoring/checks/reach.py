@@ -64,9 +64,11 @@ def dead_calls(agent: Agent, timeline: Timeline, team: Team) -> list[Ask]:
     if timeline.started.source != "recorder" and timeline.started.fingerprint is None:
         return []  # Another tool's trace may simply leave its tool calls out.
     owned = {call for other in team.agents for call in other.domain_calls}
+    # The program may end while such a worker is about to make its call.
+    abandoned = any(spawn.background and agent in spawn.workers for spawn in team.spawns)
 
     def explained(ask: Ask) -> bool:
-        if ask.result is None and (stopped(timeline) or spoilt(ask)):
+        if ask.result is None and (stopped(timeline) or abandoned or spoilt(ask)):
             return True
         # It may be a call that we could not place, or a framework's cached copy of another's.
         return any(

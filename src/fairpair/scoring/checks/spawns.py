@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from fairpair import jsontext
 from fairpair.scoring.checks.evidence import listed, mentions, stopped, well_formed, words
 from fairpair.scoring.results import Finding
+from fairpair.scoring.roles.texts import acknowledges
 from fairpair.scoring.team import Agent, Spawn, Team
 from fairpair.scoring.timeline import Timeline
 
@@ -117,4 +118,4 @@ def _refusal(spawn: Spawn, timeline: Timeline, team: Team) -> str:
         return ""
     if spawn.result is None and timeline.ended.reason == "crash" and not stopped(timeline):
         return f"{timeline.ended.detail} {timeline.ended.log}".strip()
-    return spawn.result or ""
+    return "" if acknowledges(spawn.result) else spawn.result or ""

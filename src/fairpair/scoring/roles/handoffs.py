@@ -5,7 +5,7 @@ from operator import attrgetter
 
 from fairpair.events import Message
 from fairpair.scoring.roles import texts
-from fairpair.scoring.roles.crew import Crew
+from fairpair.scoring.roles.crew import Crew, Job
 from fairpair.scoring.roles.turns import Turn
 from fairpair.scoring.team import Agent, Spawn
 
@@ -22,8 +22,19 @@ def fill_in_spawns(crew: Crew) -> None:
             job.spawn.result = _passed_up(turns, at)
         elif job.handoff and job.order.ask.call.name.startswith("transfer_back"):
             job.returned = True
+        elif job.began and texts.acknowledges(job.spawn.result):
+            _read_late_report(crew, job, job.began)
     for agent in crew.from_code:
         _add_starts(crew, agent)
+
+
+def _read_late_report(crew: Crew, job: Job, began: Turn) -> None:
+    """A worker that outlives its spawn call reports by another route."""
+    turns = crew.turns[job.spawn.workers[0]]
+    at = bisect_left(turns, began.event, key=_EVENT)
+    last = next((turn for turn in turns[at:] if not turn.working), turns[-1])
+    if last.replied > crew.end_of(job):
+        job.spawn.result, job.spawn.background = _passed_up(turns, at), True
 
 
 def _find_returning_workers(crew: Crew) -> None:

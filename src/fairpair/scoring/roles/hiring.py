@@ -37,12 +37,16 @@ def place_under_spawn(crew: Crew, conversation: Conversation) -> bool:
 
 
 def hire_if_plain(crew: Crew, conversation: Conversation) -> bool:
-    """For a conversation without tools that got a spawn's very goal and gave its result."""
+    """For a conversation without tools that got a spawn's goal, and gave its result or ran on."""
     for job in [] if conversation.chore else crew.open_jobs(conversation.start):
         given = job.vacant and not job.handoff and job.order.fit(conversation.first) == EXACT
         if given and conversation.answers(job.order.ask.result):
             crew.hire(conversation, job)
             return True
+    late = None if conversation.chore else _started_late(crew, conversation)
+    if late and not late.handoff and texts.acknowledges(late.order.ask.result):
+        crew.hire(conversation, late)
+        return True
     return False
 
 

@@ -89,9 +89,21 @@ def find_spawn_tools(conversations: Sequence[Conversation], started: Started) ->
     periods: Periods[Order] = Periods(max(turn.event for turn in turns))
     for order in orders:
         periods.add(order, order.turn.replied, order.ask.result_event or order.turn.followed_at)
+    left_running = [
+        order
+        for order in orders
+        if order.ask.call.name in known
+        or (started.shape == "planner" and texts.acknowledges(order.ask.result))
+    ]
     for child in conversations:
         running = [order for order in periods.near(child.start) if _runs_at(order, child.start)]
         if any(order.ask.call.name in known and _explains(order, child) for order in running):
+            continue
+        # What runs while a worker begins in the background, such as a `wait`, did not start it.
+        if not any(
+            order.fit(child.first) or order.hands_over_to(child.first) for order in running
+        ) and (starter := next((o for o in left_running if _starts_late(o, child)), None)):
+            found.add(starter.ask.call.name)
             continue
         shown = [(_evidence(order, child, started, bool(known)), order) for order in running]
         strength, best = max(shown, key=lambda pair: pair[0], default=(0, None))
@@ -102,6 +114,13 @@ def find_spawn_tools(conversations: Sequence[Conversation], started: Started) ->
 
 def _runs_at(order: Order, event: int) -> bool:
     return order.turn.replied < event <= (order.ask.result_event or order.turn.followed_at or event)
+
+
+def _starts_late(order: Order, child: Conversation) -> bool:
+    if order.turn.replied > child.start or child.first.declared in ("root", "auxiliary"):
+        return False
+    least = QUOTED if child.equipped and texts.acknowledges(order.ask.result) else EXACT
+    return order.fit(child.first) >= least and not child.chore and not child.first.alike(order.turn)
 
 
 def _explains(order: Order, child: Conversation) -> bool:

@@ -11,6 +11,22 @@ from fairpair.events import Message
 _NUMBER = re.compile(r"\d+")
 _DISTINCT = 16  # a shorter reply, such as "ok", is found in any text
 _FENCE = re.compile(r"^```\w*\s*|```$")
+_UNDER_WAY = re.compile(
+    r"\b(started|spawned|launched|created|running|queued|submitted|scheduled)\b"
+    r"|\b(agent|worker|job|task|run)[ _]?id\b",
+    re.IGNORECASE,
+)
+_TROUBLE = re.compile(
+    r"error|exception|fail|denied|refus|unknown|invalid|already|\b(no|not|cannot)\b|n't", re.I
+)
+
+
+def acknowledges(result: str | None) -> bool:
+    """Whether a spawn's result reads as if its worker now runs in the background."""
+    text = (result or "")[:300]
+    # An echoed tool's name may hold any word, and an empty error field is no trouble.
+    prose = re.sub(r"\w+_\w+|error\W+(null|None)", "", text)
+    return bool(_UNDER_WAY.search(text)) and not _TROUBLE.search(prose)
 
 
 def leaves(value: Any) -> Iterator[str]:
