@@ -313,3 +313,10 @@ def test_a_background_worker_that_the_program_left_behind_proves_no_fault(began)
     if began:
         log.chat("You do one job.", "Refund 7", ["refund"]).ask("refund", {"id": 7})
     assert failed(checks(log)) == []
+
+
+def test_a_plan_loop_is_not_told_to_name_spawn_tools():
+    log = Log("planner", delegation="code")
+    log.chat("You do one job.", "Read order 7", ["get_order"]).call("get_order", {"id": 7})
+    parity = checks(log)["tool_parity"]
+    assert (parity.status, "spawn_tools" in parity.fix) == ("unknown", False)

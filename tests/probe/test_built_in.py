@@ -102,3 +102,11 @@ def test_sigterm_ends_the_probe_and_tears_the_stack_down(tmp_path):
         probing.terminate()
         assert probing.wait(60) == 1
     assert (tmp_path / "down").exists()
+
+
+def test_a_mistyped_program_is_bad_input_and_no_quiet_pass(tmp_path, capsys):
+    mode = '[modes.own]\nshape = "single"\ncommand = ["python", "agnet.py"]'
+    path = tmp_path / "cohort.toml"
+    path.write_text(COHORT.replace("stack.up", "# stack.up") + mode)
+    assert main(["probe", str(path)]) == 2
+    assert "agnet.py" in capsys.readouterr().err

@@ -248,3 +248,11 @@ def test_a_lost_episode_explains_the_gap_between_the_count_and_the_rate():
     lost = made.score(0, "planner", success=False, lost=True, failures=(cause,))
     text = printed(summed([*made.sound(3), lost], ["single", "planner"]))
     assert re.search(r"lost, so in no rate +0 +1", text)
+
+
+@pytest.mark.parametrize(
+    ("status", "label"), [("pass", "PASSED"), ("unknown", "UNPROVEN"), ("fail", "FAILED")]
+)
+def test_a_probe_ends_with_what_it_proved(status, label):
+    probe = ProbeResult(modes={"team": ModeProbe(checks={"shape": Finding(status=status)})})
+    assert f"\n{label}: " in printed(probe, terminal.print_probe)

@@ -10,7 +10,7 @@ from fairpair.scoring.timeline import Timeline
 from fairpair.scripted.server import ScriptedModel
 from fairpair.scripted.solver import Solver
 from fairpair.spec.cohort import Prices
-from support.logs import Log
+from support.logs import Log, tool
 from support.stage import make_cohort
 
 
@@ -136,3 +136,11 @@ def test_a_programs_own_call_is_no_bypass(ending):
     timeline = log.timeline(reason=ending)
     spent = tax_of(timeline, attribute(timeline))
     assert (spent.bypassed, spent.unasked_calls, spent.tokens) == (False, 1, spent.tokens_at_least)
+
+
+def test_a_handoff_to_an_agent_that_bypassed_the_recorder_has_no_known_size():
+    log = Log("planner", delegation="handoff")
+    log.root([tool("transfer_to_clerk")]).ask("transfer_to_clerk")
+    log.mcp("refund")
+    spent = tax(log)
+    assert (spent.tokens, spent.handoff_bytes, spent.root_tokens) == (None, None, 15)

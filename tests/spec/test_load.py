@@ -36,7 +36,7 @@ agent = "single"
         (
             'agent = "single"',
             'command = "python a.py"',
-            "line 11: modes.single.command: write a list",
+            'line 11: modes.single.command: write a list, such as ["python", "a.py"]',
         ),
         ('agent = "single"', 'command = ["python", "a.py"]', "there is no file"),
         ('agent = "single"', 'command = ["no-such-program"]', "there is no program"),

@@ -77,6 +77,8 @@ def test_a_fair_pair_is_compared_and_one_without_verdicts_is_not(tmp_path, capsy
         assert all(row.keys() >= EPISODE_COLUMNS.keys() for row in found["episodes"])
         assert [c["token_ratio"]["value"] for c in found["comparisons"]] == [2.0] * (code == 0)
     assert any("Record a score named success" in note for note in found["notes"])
+    (judged,) = (check for check in found["gate"]["checks"] if check["name"] == "judged")
+    assert "--waive judged" in judged["fix"]
 
 
 def test_without_messages_roles_come_from_spans_and_the_rest_is_unknown(audit):

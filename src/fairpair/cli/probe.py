@@ -23,10 +23,12 @@ def probe(cohort: Path, /, *, json: bool = False) -> int:
 
     from fairpair.cli.console import notes
     from fairpair.episode.stage import Stage
+    from fairpair.pipeline.preflight import check_programs
     from fairpair.pipeline.stack import running_stack
     from fairpair.probe import run_probe
     from fairpair.report.terminal import print_probe
 
+    check_programs(loaded)
     with notes():
         stage = Stage(loaded)
         with running_stack(loaded), stage:

@@ -61,15 +61,16 @@ def _title(check: str, status: Status, modes: Sequence[str]) -> str:
 
 def scorecard(summary: Summary) -> Table:
     table = Table(headline.gate_line(summary), ["check", "result", "evidence"], labels=3)
+    unit = "pair" if summary.gate.pairs else "episode"
     for check in summary.gate.checks:
         result = f"{check.status}, waived" if check.waived else check.status
-        table.add(check.name, Cell(result, _TONES[check.status]), _evidence(check))
+        table.add(check.name, Cell(result, _TONES[check.status]), _evidence(check, unit))
     return table
 
 
-def _evidence(check: CheckResult) -> str:
+def _evidence(check: CheckResult, unit: str) -> str:
     if check.closes_gate:
-        pairs = f" ({figures.count(len(check.pairs), 'pair')})" if check.pairs else ""
+        pairs = f" ({figures.count(len(check.pairs), unit)})" if check.pairs else ""
         return f"Closes the gate{pairs}."
     if check.fix and check.status in ("fail", "unknown"):
         return f"{check.reason} Fix: {check.fix}"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from fairpair.report import figures
 from fairpair.report.table import Tone
+from fairpair.scoring.results import ProbeResult
 from fairpair.scoring.summary import Comparison, ModeSummary, PairId, Summary
 
 SCRIPTED = "Scripted model: these figures test the harness and say nothing about a real model."
@@ -67,6 +68,22 @@ def headlines(summary: Summary) -> list[Headline]:
     ((name, mode),) = modes.items()
     sentence = f"{name} passed {passed(mode)} episodes."
     return [Headline("one mode", "quiet", sentence, "Add a mode to get a comparison.")]
+
+
+def of_probe(probe: ProbeResult) -> Headline:
+    """An `unknown` exits 0 too, and must not read as a pass."""
+    if failed := probe.failed_checks:
+        return Headline("failed", "bad", f"A run would stop here, on {figures.listed(failed)}.")
+    unproven = [
+        mode
+        for mode, found in probe.modes.items()
+        if any(check.status == "unknown" for check in found.checks.values())
+    ]
+    if unproven or not probe.modes:
+        where = figures.listed(unproven) or "any mode"
+        sentence = f"The probe found no fault, but could not prove the wiring of {where}."
+        return Headline("unproven", "warn", sentence, "A run's episodes would have to show it.")
+    return Headline("passed", "good", "Every mode's agents get their tools and can call them.")
 
 
 def verdict(comparison: Comparison) -> Headline:

@@ -36,11 +36,7 @@ def print_summary(summary: Summary, console: Console) -> None:
         print_table(build(summary), console)
     _print_causes(gate_tables.causes(summary), console)
     for line in headline.headlines(summary):
-        console.print()
-        label = _text(f"{line.label.upper()}: ", console, _STYLES.get(line.tone, ""))
-        console.print(label + _text(line.sentence, console, "bold"))
-        if line.detail:
-            console.print(_text(line.detail, console))
+        _print_headline(line, console)
     notes = [headline.SCRIPTED] * summary.scripted + headline.caveats(summary)
     _print_facts((("Note", note) for note in notes), console)
 
@@ -49,6 +45,7 @@ def print_probe(probe: ProbeResult, console: Console) -> None:
     print_table(gate_tables.probe_scorecard(probe), console)
     print_table(gate_tables.tools({name: m.reach for name, m in probe.modes.items()}), console)
     _print_causes(gate_tables.probe_causes(probe), console)
+    _print_headline(headline.of_probe(probe), console)
 
 
 def print_table(table: Table, console: Console) -> None:
@@ -82,6 +79,14 @@ def _blocks(widths: Sequence[int], labels: int, room: int) -> Iterator[list[int]
         block.append(index)
         used += _GAP + widths[index]
     yield block
+
+
+def _print_headline(line: headline.Headline, console: Console) -> None:
+    console.print()
+    label = _text(f"{line.label.upper()}: ", console, _STYLES.get(line.tone, ""))
+    console.print(label + _text(line.sentence, console, "bold"))
+    if line.detail:
+        console.print(_text(line.detail, console))
 
 
 def _print_causes(causes: Sequence[Cause], console: Console) -> None:

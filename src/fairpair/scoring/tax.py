@@ -19,7 +19,9 @@ def tax_of(timeline: Timeline, team: Team) -> Tax:
     known = [usage for usage in usages if usage]
     whole = _sum(known) if len(known) == len(calls) and not bypassed else None
     repeats = _repeats(timeline, team)
-    down, up = (None, None) if team.bypassed == "root" else _handoff_bytes(team)
+    # What a handoff passes on shows only in its worker's requests.
+    unseen = team.bypassed == "root" or (bypassed and started.delegation == "handoff")
+    down, up = (None, None) if unseen else _handoff_bytes(team)
 
     def of(role: Role) -> list[ModelCall]:
         return [call for agent in team.with_role(role) for call in agent.model_calls]

@@ -2,6 +2,7 @@
 
 import codecs
 import difflib
+import json
 import re
 import tomllib
 from collections.abc import Sequence
@@ -100,7 +101,10 @@ def _problem(item: ErrorDetails) -> str:
         case "missing":
             return "this key is missing. Add it."
         case "tuple_type":
-            return 'write a list, such as ["python", "agent.py"].'
+            given = item["input"]
+            words = given.split() if isinstance(given, str) else []
+            example = json.dumps(words or ["first", "second"], ensure_ascii=False)
+            return f"write a list, such as {example}."
         case "model_type" | "dict_type":
             return "write a table here, as [name] or { key = value }."
     return item["msg"].removeprefix("Value error, ").rstrip(".") + "."

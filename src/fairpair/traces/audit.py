@@ -1,11 +1,13 @@
 """Runs recorded elsewhere, through the same scoring and the same gate as ours."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fairpair.errors import BadInput
 from fairpair.jsontext import Json
+from fairpair.scoring.checks.shape import ROLES_FIX
 from fairpair.scoring.results import EpisodeScore
 from fairpair.scoring.score import score_episode, with_controls
 from fairpair.scoring.summary import Summary
@@ -70,6 +72,8 @@ def summarise(audit: Audit, choices: Choices) -> Summary:
     )
     files = ", ".join(dict.fromkeys(episode.trace.file for episode in audit.episodes))
     summary = aggregate(manifest, audit.scores, None, files, planned=False).summary
+    for check in summary.gate.checks:
+        check.fix = _without_a_cohort(check.fix)
     counts = Counter(gap for gaps in audit.gaps for gap in gaps)
     summary.notes += [
         f"In {counts[gap]} of {len(starts)} traces: {GAPS[gap]}" for gap in GAPS if counts[gap]
@@ -79,6 +83,12 @@ def summarise(audit: Audit, choices: Choices) -> Summary:
     if summary.comparisons:
         summary.notes.append("Traces do not show budgets, so the modes' budgets may differ.")
     return summary
+
+
+def _without_a_cohort(fix: str) -> str:
+    """The gate's fixes name keys of a cohort file, and an audit has none."""
+    fix = fix.replace(ROLES_FIX, "Put fairpair.role on the spans of model calls.")
+    return re.sub(r'set \[gate\] waive = \["(\w+)"\]', r"add --waive \1", fix)
 
 
 def _cohort(audit: Audit, choices: Choices) -> Cohort:

@@ -50,11 +50,14 @@ def tool_parity(timeline: Timeline, team: Team, every_worker_seen: bool) -> Find
             tools=tuple(sorted(unseen)),
         )
     unclear = {name for agent in team.agents for name in agent.ambiguous_tools}
+    show = "set spawn_tools and spawn_args so that the probe starts it"
+    if timeline.started.delegation == "code":
+        show = "add a case that needs it"
     return Finding(
         status="unknown",
         reason=f"No agent was seen with {listed(unseen)}, but one that was not seen may hold them."
         + (f" These names fit several tools: {listed(unclear)}." if unclear else ""),
-        fix=f"Set spawn_tools and spawn_args so that the probe starts every worker, or {_WAIVE}",
+        fix=f"If no agent holds them, check the filters on tools. If one does, {show}, or {_WAIVE}",
         tools=tuple(sorted(unseen)),
     )
 
