@@ -69,7 +69,8 @@ class _Exchange:
             raise ValueError("the body is not a JSON object")
         if not self._recording.admit_model_call():
             return refusal(dialect, 403, "this episode's budget is spent")
-        removed = dialect.remove_tools(body, self._recording.is_denied)
+        recording = self._recording
+        removed = dialect.remove_tools(body, recording.is_denied) if recording.denied else ()
         hide_usage = dialect.ask_for_usage(body)
         model = self._provider.model
         if aliased := bool(model.alias) and body.get("model") == model.alias:

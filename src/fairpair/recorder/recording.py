@@ -40,6 +40,7 @@ class Recording:
         self.budget = budget
         self.clock = Clock()
         self.pack: dict[str, Tool] = {tool.name: tool for tool in started.pack or ()}
+        self.denied = [name.casefold() for name in started.denied_tools]
         self.removed_tools: tuple[str, ...] = ()
         self.tokens = 0
         self.ended: Ended | None = None
@@ -49,7 +50,6 @@ class Recording:
         self.calls_in_flight: set[asyncio.Future[None]] = set()
         self.handlers: set[asyncio.Task[object]] = set()
         self._events: list[Event] = [started]
-        self._denied = [name.casefold() for name in started.denied_tools]
         self._began = time.monotonic()
         self._ids = itertools.count(1)
         self._model_calls = 0
@@ -74,7 +74,7 @@ class Recording:
         return self._seen.setdefault(value, value)  # type: ignore[return-value]
 
     def is_denied(self, tool: str) -> bool:
-        return globs.matches(tool.casefold(), self._denied)
+        return globs.matches(tool.casefold(), self.denied)
 
     def end(self, reason: EndReason, detail: str = "") -> None:
         """The first reason stands."""

@@ -2,9 +2,11 @@
 
 import difflib
 import secrets
+import ssl
 import tempfile
 from collections.abc import AsyncIterator, Sequence
 from contextlib import ExitStack, asynccontextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +27,12 @@ from fairpair.worlds.base import Session, ToolResult
 from fairpair.worlds.mcp.connection import Connection
 from fairpair.worlds.mcp.hooks import Hooks
 from fairpair.worlds.verdicts import read_verdict
+
+
+@cache
+def _certificates() -> ssl.SSLContext:
+    """Reading them costs as much as a short episode, so all sessions share one copy."""
+    return httpx2.create_ssl_context()
 
 
 class McpSession(Session):
@@ -85,6 +93,7 @@ class McpSession(Session):
                 headers={"Authorization": f"Bearer {token}"} if token else {},
                 timeout=httpx2.Timeout(None, connect=30),
                 follow_redirects=True,
+                verify=_certificates(),
             ) as http,
             streamable_http_client(
                 self._hooks.filled(self._spec.url or ""),
