@@ -236,3 +236,9 @@ def test_lost_pairs_carry_the_fix_of_their_cause():
     )
     gate = run(3, planners(range(3), **LOST, failures=(cause,))).summary.gate
     assert (gate.checks[-1].name, gate.checks[-1].fix) == ("lost_pairs", "Mend the key.")
+
+
+def test_a_passing_judge_check_owns_up_to_the_pair_that_it_lost():
+    rows = {row.name: row for row in run(3, planners([0], **NO_VERDICT)).summary.gate.checks}
+    assert rows["judged"].status == "pass"
+    assert rows["judged"].reason.endswith("except in 1 left out as lost.")

@@ -130,3 +130,9 @@ def test_domain_calls_that_no_reply_asked_for_get_a_note():
     scores = [score(0, "single"), score(0, "planner", tax={"unasked_calls": 2})]
     (note,) = aggregate(manifest(1), scores, None, "run").summary.notes
     assert note.startswith("In planner, no model reply asked for 2")
+
+
+def test_a_lost_episode_does_not_raise_the_tokens_per_success():
+    scores = [score(0, "single"), score(1, "single", success=None, lost=True)]
+    mode = summarise_mode("single", scores)
+    assert (mode.tokens, mode.tokens_per_success) == (200, 100)

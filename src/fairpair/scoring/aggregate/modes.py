@@ -35,7 +35,8 @@ def summarise_mode(shape: str, scores: Sequence[EpisodeScore]) -> ModeSummary:
         for role, names in score.tax.models.items():
             models[role].update(names)
     classes = Counter(score.failure_class for score in scores if score.failure_class)
-    tokens = totals["tokens"]
+    # An episode that could not count as a success must not add to the price of one.
+    tokens = _total([score.tax.tokens for score in rated])
     return ModeSummary(
         shape=shape,
         episodes=len(scores),

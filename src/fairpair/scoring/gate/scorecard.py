@@ -29,7 +29,10 @@ def check_row(name: str, pairs: Sequence[Pair], probe: ProbeResult | None) -> Ch
     found = [item for item in found if item[2].status == status]
     if status in ("pass", "n/a"):
         reasons = Counter(finding.reason for _, _, finding in found)
-        return CheckResult(name=name, status=status, reason=reasons.most_common(1)[0][0])
+        reason = reasons.most_common(1)[0][0]
+        if unjudged := sum(pair.excused and _unjudged(pair) for pair in pairs if name == "judged"):
+            reason = f"{reason.removesuffix('.')}, except in {unjudged} left out as lost."
+        return CheckResult(name=name, status=status, reason=reason)
     examples: dict[str, tuple[EpisodeScore | None, Finding]] = {}
     for mode, score, finding in sorted(
         found, key=lambda item: bool(item[1]) and not item[2].events
@@ -109,6 +112,10 @@ def reach_table(probed: Iterable[ToolReach], scores: Iterable[EpisodeScore]) -> 
             fresh[key] = row
     ranked = sorted(fresh.values(), key=lambda row: (row.role != "root", not faulty(row)))
     return rows + ranked[:_REACH_ROWS]
+
+
+def _unjudged(pair: Pair) -> bool:
+    return any(finding.status != "pass" for _, finding in pair.findings("judged"))
 
 
 def _place(mode: str, score: EpisodeScore | None, finding: Finding) -> str:
