@@ -7,6 +7,7 @@ from prefect.context import FlowRunContext
 from fairpair.episode.stage import Stage
 from fairpair.errors import GateClosed
 from fairpair.pipeline.execution import Execution
+from fairpair.pipeline.preflight import check_programs
 from fairpair.pipeline.stack import running_stack
 from fairpair.probe import run_probe
 from fairpair.spec.load import load_cohort
@@ -39,6 +40,7 @@ def prepare(cohort: str, store: str, overrides: Overrides, nightly: bool = False
 def probe_alone(cohort: str, overrides: Overrides) -> None:
     loaded = load_cohort(cohort, overrides)
     view.name_run(f"{loaded.name}-probe-{timestamp()}")
+    check_programs(loaded)
     stage = Stage(loaded)
     with running_stack(loaded), stage:
         result = run_probe(stage, stage.cases)

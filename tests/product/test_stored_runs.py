@@ -1,4 +1,7 @@
-"""Each folder in fixtures/ is a run as a release stored it. Never edit or regenerate one."""
+"""Each folder in fixtures/ is a run as a release stored it, on the scripted model.
+
+Only the folder in its paths was replaced, by `/evals`. Never edit or regenerate one.
+"""
 
 import json
 import shutil

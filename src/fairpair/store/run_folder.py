@@ -56,7 +56,8 @@ class RunFolder:
         folder = open_folder(location)
         if folder.read(MANIFEST) is None:
             inside = folder.children() if not Path(folder.url).is_file() else []
-            inside = ([name for name in inside if name[:8].isdigit()] or inside)[-1:]
+            runs = [name for name in inside if name[:8].isdigit()]
+            inside = (runs or [name for name in inside if "." not in name])[-1:]
             hint = f" Did you mean {folder.url}/{inside[0]}?" if inside else ""
             raise BadInput(
                 f"{location} is not a run: it has no {MANIFEST}. Give STORE/NAME/RUN_ID.{hint}"
