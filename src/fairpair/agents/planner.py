@@ -32,7 +32,7 @@ _SPAWN = Tool(
             "tool_names": {
                 "type": "array",
                 "items": {"type": "string"},
-                "description": "Exact names from search_tools.",
+                "description": "The exact names of the tools that it gets.",
             },
         },
         "required": ["goal", "tool_names"],
@@ -57,7 +57,8 @@ class Planner:
         self._must_spawn = handoff.force_delegation
 
     async def run(self, instruction: str) -> str:
-        tools = {tool.name: tool for tool in (_SEARCH, _SPAWN)}
+        own = (_SEARCH, _SPAWN) if self._handoff.search else (_SPAWN,)
+        tools = {tool.name: tool for tool in own}
         prompt = self._prompts.root.replace("{tools}", ", ".join(self._pack))
         root = Conversation(self._model, prompt, tools, self._run_tool, parallel=True)
         return await root.ask(instruction, lambda: self._must_spawn)

@@ -240,6 +240,8 @@ class Handoff(Spec):
 
     force_delegation: bool = False
     """The root must call tools until it has spawned a worker. Small models often need it."""
+    search: bool = True
+    """The root has `search_tools`. Without it, list the pack in its prompt with `{tools}`."""
     force_tool_call: bool = True
     """A worker's first reply must call a tool."""
     idle_worker: Literal["retry", "fail", "accept"] = "retry"
