@@ -29,6 +29,14 @@ def test_tokens_by_role_equal_the_servers_count_with_eight_episodes_at_once(stre
     assert sum(score.tax.tokens for score in scores) == server.tokens()
 
 
+def test_a_root_without_search_plans_from_the_tools_in_its_prompt():
+    planner = {"shape": "planner", "agent": "planner", "prompt": "Workers may have: {tools}."}
+    with Stage(make_cohort(modes={"planner": planner | {"handoff": {"search": False}}})) as stage:
+        events = stage.play(stage.cases[0], "planner")
+    assert [tool.name for tool in of_kind(events, ModelRequest)[0].tools] == ["create_agent"]
+    assert score_episode(events).outcome.success
+
+
 def spawn_once(worker, names=(LOOK,), goal="Look.", **handoff):
     """The spawn's result as the root reads it, and the worker's requests."""
     seen, reports = [], []

@@ -285,7 +285,9 @@ def test_a_stop_ends_every_process_and_a_restart_finds_the_data(up):
     run_id, _ = hang(up)
     up.http.patch("/work_pools/fairpair", json={"is_paused": True}).raise_for_status()
     long_ago = {"type": "SCHEDULED", "state_details": {"scheduled_time": "2020-01-01T03:00:00Z"}}
-    missed = up.post(f"/deployments/{up.fired['deployment_id']}/create_flow_run", state=long_ago)
+    # Prefect itself would cancel a late nightly run, since one is under way.
+    ad_hoc = up.deployment("ad-hoc")["id"]
+    missed = up.post(f"/deployments/{ad_hoc}/create_flow_run", state=long_ago)
     (main,) = psutil.Process(up.process.pid).children()
     tree = main.children(recursive=True)
     (up.folder / "hang").unlink()
@@ -295,9 +297,9 @@ def test_a_stop_ends_every_process_and_a_restart_finds_the_data(up):
     assert (up.folder / "torn-down").exists()
 
     up.start("--cohort=lamps.toml")
+    up.http.patch("/work_pools/fairpair", json={"is_paused": False}).raise_for_status()
     assert up.get(f"/flow_runs/{run_id}")["state_type"] == "CANCELLED"
     assert "was not running" in up.get(f"/flow_runs/{missed['id']}")["state"]["message"]
-    up.http.patch("/work_pools/fairpair", json={"is_paused": False}).raise_for_status()
     assert fairpair.load(folder_of(up.fired)).summary["gate"]["open"]
     assert re.search(r"Nightly +not scheduled\nWebhook +on", up.output)  # as it was left
 
