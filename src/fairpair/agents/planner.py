@@ -22,22 +22,23 @@ _SEARCH = Tool(
         "required": ["query"],
     },
 )
-_SPAWN = Tool(
-    "create_agent",
-    "Start a worker and get its report. Several calls in one reply run in parallel.",
-    {
-        "type": "object",
-        "properties": {
-            "goal": {"type": "string", "description": "All that the worker needs to know."},
-            "tool_names": {
-                "type": "array",
-                "items": {"type": "string"},
-                "description": "The exact names of the tools that it gets.",
-            },
-        },
-        "required": ["goal", "tool_names"],
-    },
-)
+
+
+def _spawn_tool(names: str) -> Tool:
+    """`names` tells the model where to find the names of tools."""
+    properties = {
+        "goal": {"type": "string", "description": "All that the worker needs to know."},
+        "tool_names": {"type": "array", "items": {"type": "string"}, "description": names},
+    }
+    return Tool(
+        "create_agent",
+        "Start a worker and get its report. Several calls in one reply run in parallel.",
+        {"type": "object", "properties": properties, "required": ["goal", "tool_names"]},
+    )
+
+
+_SEARCHING_ROOT = (_SEARCH, _spawn_tool("Exact names from search_tools."))
+_PLAIN_ROOT = (_spawn_tool("The exact names of the tools that it gets."),)
 
 
 class Planner:
@@ -57,7 +58,7 @@ class Planner:
         self._must_spawn = handoff.force_delegation
 
     async def run(self, instruction: str) -> str:
-        own = (_SEARCH, _SPAWN) if self._handoff.search else (_SPAWN,)
+        own = _SEARCHING_ROOT if self._handoff.search else _PLAIN_ROOT
         tools = {tool.name: tool for tool in own}
         prompt = self._prompts.root.replace("{tools}", ", ".join(self._pack))
         root = Conversation(self._model, prompt, tools, self._run_tool, parallel=True)
