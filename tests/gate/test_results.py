@@ -41,6 +41,17 @@ def test_trials_and_cases_of_one_scenario_are_one_unit():
     (found,) = compared(9, scores)
     assert (found.pairs, found.units, found.p_value, found.cases_needed) == (18, 3, 0.25, 18)
     assert found.success_difference.low < 0.1
+    assert "weigh alike" not in found.explanation
+
+
+def test_a_difference_that_is_not_that_of_the_rates_is_explained():
+    scores = [
+        score(case, mode, mode == "planner" or case < 3, unit=f"s{case // 3}")
+        for case in range(4)
+        for mode in ("single", "planner")
+    ]
+    (found,) = compared(4, scores)
+    assert (found.success_difference.value, "weigh alike" in found.explanation) == (0.5, True)
 
 
 def test_a_third_mode_raises_the_bar():

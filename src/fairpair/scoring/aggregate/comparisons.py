@@ -26,6 +26,7 @@ class _Tested:
     cases: int
     p_value: float
     p_worst: float  # if every pair without an outcome went against the leader
+    pooled: float  # the difference with every pair weighing alike
 
 
 def compare_modes(pairs: Sequence[Pair]) -> list[Comparison]:
@@ -94,7 +95,9 @@ def _test(pairs: list[Pair]) -> _Tested:
         tax={name: _mean_tax(kept, name) for name in TAX_COLUMNS},
         equal_spend=_equal_spend(counted),
     )
-    return _Tested(comparison, means, len({ours.case for ours, _ in kept}), p_value, p_worst)
+    cases = len({ours.case for ours, _ in kept})
+    pooled = sum(map(sum, units)) / (len(pairs) - left_out) if units else 0.0
+    return _Tested(comparison, means, cases, p_value, p_worst, pooled)
 
 
 def _mean_tax(pairs: list[Both], name: str) -> float | None:
@@ -155,4 +158,6 @@ def _explain(tested: _Tested, p_value: float, modes: int) -> str:
             if c.cases_needed
             else "Neither is ahead, so there is no telling how many cases would settle it."
         )
+    if abs((c.success_difference.value or 0) - tested.pooled) > 0.001:
+        parts.append(f"The {unit} weigh alike, so the difference is not that of the two rates.")
     return " ".join(parts)

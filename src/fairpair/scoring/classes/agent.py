@@ -175,7 +175,10 @@ def _planned(facts: Facts) -> set[str]:
 def unclassified(evidence: Evidence) -> Sign:
     outcome = evidence.outcome
     axes = (found.reason for found in evidence.axes.findings.values() if found.status == "fail")
-    hints = list(dict.fromkeys((*outcome.conduct, *axes, *outcome.judge_failures)))
+    hints: list[str] = []
+    for hint in (*outcome.conduct, *axes, *outcome.judge_failures):
+        if not any(hint.rstrip(".") in earlier for earlier in hints):
+            hints.append(hint)
     return Sign(
         f"No class fits. {' '.join(hints[:3])[:400]}".strip(),
         (evidence.verdict_event,),
