@@ -1,5 +1,6 @@
 """Episodes handed to threads or to a Dask cluster, `concurrency` at a time."""
 
+import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from queue import SimpleQueue
@@ -22,12 +23,23 @@ def fan_out(execution: Execution) -> Iterator[Callable[[list[Round]], None]]:
         with dask_runner(address, execution.run.url) as (runner, workers):
             yield lambda rounds: _play(execution, rounds, runner, workers)
         return
-    with ThreadPoolTaskRunner[Any](max_workers=execution.stage.concurrency) as threads:
+    threads = ThreadPoolTaskRunner[Any](max_workers=execution.stage.concurrency)
+    with _heap_frozen(), threads:
         try:
             yield lambda rounds: _play(execution, rounds, threads, 1)
         except BaseException:
             execution.stage.cancel()  # Or leaving the pool would wait for every agent.
             raise
+
+
+@contextmanager
+def _heap_frozen() -> Iterator[None]:
+    """A full collection of what Prefect and Great Expectations loaded would stall every agent."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
 
 
 def _play(execution: Execution, rounds: list[Round], runner: TaskRunner[Any], sharers: int) -> None:

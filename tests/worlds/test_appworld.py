@@ -170,7 +170,8 @@ def test_a_discovery_pack_finds_calls_and_hides_apis(root):
     (root / "by_name.jsonl").write_text(
         case.model_copy(update={"solution": tuple(steps)}).model_dump_json()
     )
-    with Stage(cohort(root, world, hitl={"denied_tools": ["*__delete_note"]})) as stage:
+    hitl = {"denied_tools": ["*__delete_note"]}
+    with Stage(cohort(root, world, hitl=hitl, modes=MODES | CONTROLS)) as stage:
         assert run_probe(stage, stage.cases).failed_checks == []
         for mode in MODES:
             score = score_episode(stage.play(stage.cases[0], mode))

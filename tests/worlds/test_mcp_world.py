@@ -1,8 +1,11 @@
 import json
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import psutil
 import pytest
 import uvicorn
 from mcp.server.mcpserver import MCPServer
@@ -15,6 +18,16 @@ from fairpair.recorder import recording
 from fairpair.scoring.score import score_episode
 from support.processes import free_port, wait_until
 from support.stage import call_tool, counter_world, make_cohort, only, play_one, rpc
+
+DYING_SERVER = """
+import os, sys, uvicorn
+from mcp.server import MCPServer
+server = MCPServer("dying")
+@server.tool()
+def add() -> int:
+    os._exit(1)
+uvicorn.run(server.streamable_http_app(), port=int(sys.argv[1]), log_level="error")
+"""
 
 
 def counter(folder, *quirks, budget=None, **keys):
@@ -191,6 +204,24 @@ def test_a_url_with_an_episode_in_it_runs_side_by_side(tmp_path):
         cohort = counter(tmp_path, **keys | {"url": keys["url"] + "?episode={episode}"})
         assert only(play_one(cohort), Judged).verdict.success
     assert Stage(cohort).concurrency == 4
+
+
+def test_a_url_where_nothing_listens_is_named(tmp_path):
+    url = f"http://127.0.0.1:{free_port()}/mcp"
+    with pytest.raises(WorldError, match=url):
+        play_one(counter(tmp_path, command=None, url=url))
+
+
+def test_a_url_world_that_dies_mid_call_leaves_a_lost_episode(tmp_path):
+    port = free_port()
+    with subprocess.Popen([sys.executable, "-c", DYING_SERVER, str(port)]) as server:
+        try:
+            wait_until(lambda: psutil.Process(server.pid).net_connections())
+            url = f"http://127.0.0.1:{port}/mcp"
+            events = play_one(counter(tmp_path, command=None, url=url))
+        finally:
+            server.kill()
+    assert only(events, ToolResponse).world_fault and only(events, Judged).error
 
 
 def test_a_failed_reset_starts_no_episode(tmp_path):

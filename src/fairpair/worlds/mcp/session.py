@@ -2,16 +2,13 @@
 
 import difflib
 import secrets
-import ssl
 import tempfile
 from collections.abc import AsyncIterator, Sequence
 from contextlib import ExitStack, asynccontextmanager
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import httpx
-import httpx2
 from mcp import StdioServerParameters
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
@@ -26,13 +23,8 @@ from fairpair.threads import LoopThread
 from fairpair.worlds.base import Session, ToolResult
 from fairpair.worlds.mcp.connection import Connection
 from fairpair.worlds.mcp.hooks import Hooks
+from fairpair.worlds.mcp.http_client import http_client
 from fairpair.worlds.verdicts import read_verdict
-
-
-@cache
-def _certificates() -> ssl.SSLContext:
-    """Reading them costs as much as a short episode, so all sessions share one copy."""
-    return httpx2.create_ssl_context()
 
 
 class McpSession(Session):
@@ -89,12 +81,7 @@ class McpSession(Session):
             return
         token = self._hooks.env.get(self._spec.api_key_env or "")
         async with (
-            httpx2.AsyncClient(
-                headers={"Authorization": f"Bearer {token}"} if token else {},
-                timeout=httpx2.Timeout(None, connect=30),
-                follow_redirects=True,
-                verify=_certificates(),
-            ) as http,
+            http_client(token) as http,
             streamable_http_client(
                 self._hooks.filled(self._spec.url or ""),
                 http_client=http,
