@@ -21,7 +21,7 @@ from fairpair.wire import Request
 COHORT = """
     name = "growth"
     concurrency = 8
-    world = { kind = "factory", ids = ["use_by_id_en", "cost_by_id_en"] }
+    world = { kind = "factory", ids = ["use_by_id_en", "compare_by_id_en"] }
     model.scripted = true
     modes.single = { shape = "single", agent = "single" }
     modes.planner = { shape = "planner", agent = "planner" }

@@ -1,7 +1,11 @@
-"""Writes docs/cohort.md and docs/cohort.schema.json from the cohort's models."""
+"""Writes docs/cohort.md and docs/cohort.schema.json from the cohort's models.
+
+An argument names another folder to write them to.
+"""
 
 import inspect
 import json
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, get_args
@@ -9,7 +13,7 @@ from typing import Any, get_args
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from fairpair.spec.cohort import Cohort
+from fairpair.spec.case import Spec
 
 DOCS = Path(__file__).parent.parent / "docs"
 INTRODUCTION = """\
@@ -30,6 +34,10 @@ KINDS = {"string": "text", "integer": "whole number", "boolean": "true or false"
 
 
 def files() -> dict[str, str]:
+    # Reading the fields' docstrings would slow every command, so only this script asks for it.
+    Spec.model_config["use_attribute_docstrings"] = True
+    from fairpair.spec.cohort import Cohort
+
     schema = Cohort.model_json_schema()
     sections = _sections(Cohort, "", schema, schema["$defs"], set())
     return {
@@ -83,5 +91,6 @@ def _default(field: FieldInfo) -> str:
 
 
 if __name__ == "__main__":
+    folder = Path(sys.argv[1]) if sys.argv[1:] else DOCS
     for name, text in files().items():
-        (DOCS / name).write_text(text, "utf-8")
+        (folder / name).write_text(text, "utf-8")

@@ -1,10 +1,10 @@
 """The manual's examples run, its links lead somewhere, and what is generated is current."""
 
-import importlib.util
 import inspect
 import pkgutil
 import re
 import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -94,12 +94,10 @@ def test_every_cohort_in_the_repository_loads():
     assert len({load_cohort(path).name for path in paths}) >= 10
 
 
-def test_the_cohort_reference_is_current():
-    spec = importlib.util.spec_from_file_location("reference", ROOT / "scripts/cohort_reference.py")
-    reference = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(reference)
-    for name, text in reference.files().items():
-        assert (ROOT / "docs" / name).read_text("utf-8") == text, "run `make docs`"
+def test_the_cohort_reference_is_current(tmp_path):
+    subprocess.run([sys.executable, ROOT / "scripts/cohort_reference.py", tmp_path], check=True)
+    for name in ("cohort.md", "cohort.schema.json"):
+        assert (ROOT / "docs" / name).read_bytes() == (tmp_path / name).read_bytes(), "`make docs`"
 
 
 def test_every_limit_is_in_the_manual():
