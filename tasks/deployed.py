@@ -4,12 +4,9 @@ from uuid import UUID
 
 from prefect.context import FlowRunContext
 
-from fairpair.episode.stage import Stage
 from fairpair.errors import GateClosed
 from fairpair.pipeline.execution import Execution
-from fairpair.pipeline.preflight import check_programs
-from fairpair.pipeline.stack import running_stack
-from fairpair.probe import run_probe
+from fairpair.pipeline.lone_probe import probe_cohort
 from fairpair.spec.load import load_cohort
 from fairpair.spec.manifest import Overrides
 from fairpair.store.run_folder import timestamp
@@ -40,10 +37,7 @@ def prepare(cohort: str, store: str, overrides: Overrides, nightly: bool = False
 def probe_alone(cohort: str, overrides: Overrides) -> None:
     loaded = load_cohort(cohort, overrides)
     view.name_run(f"{loaded.name}-probe-{timestamp()}")
-    check_programs(loaded)
-    stage = Stage(loaded)
-    with running_stack(loaded), stage:
-        result = run_probe(stage, stage.cases)
+    result = probe_cohort(loaded)
     view.show_probe(loaded.name, result)
     if result.failed_checks:
         tools = (

@@ -22,17 +22,11 @@ def probe(cohort: Path, /, *, json: bool = False) -> int:
     from rich.console import Console
 
     from fairpair.cli.console import notes
-    from fairpair.episode.stage import Stage
-    from fairpair.pipeline.preflight import check_programs
-    from fairpair.pipeline.stack import running_stack
-    from fairpair.probe import run_probe
+    from fairpair.pipeline.lone_probe import probe_cohort
     from fairpair.report.terminal import print_probe
 
-    check_programs(loaded)
     with notes():
-        stage = Stage(loaded)
-        with running_stack(loaded), stage:
-            result = run_probe(stage, stage.cases)
+        result = probe_cohort(loaded)
     print_probe(result, Console(stderr=json))
     if json:
         found = {"failed_checks": result.failed_checks, "missing_tools": result.missing_tools}
