@@ -3,7 +3,7 @@
 from prefect import flow
 
 from fairpair.runs.plan import RunPlan
-from fairpair.runs.state import RunResult
+from fairpair.runs.result import RunResult
 from fairpair.runs.workspace import Workspace
 from fairpair.tasks import steps, view
 from fairpair.tasks.executors import executor_for

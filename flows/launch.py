@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from fairpair.flows.temporary_server import TemporaryServer
 from fairpair.runs.plan import RunPlan
-from fairpair.runs.state import RunResult
+from fairpair.runs.result import RunResult
 from fairpair.system.errors import FairpairError, Published
 from fairpair.system.processes import keep_loopback_direct
 from fairpair.system.telemetry import turn_off_telemetry

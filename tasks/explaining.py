@@ -6,7 +6,7 @@ from fairpair.report.explanations import Explained
 from fairpair.runs.explain import explain_run
 from fairpair.runs.explain.choice import for_a_night
 from fairpair.runs.plan import RunPlan
-from fairpair.runs.state import RunResult
+from fairpair.runs.result import RunResult
 from fairpair.tasks import view
 from fairpair.tasks.steps import step
 

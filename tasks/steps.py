@@ -17,7 +17,8 @@ from fairpair.runs.fan_out import Executor
 from fairpair.runs.plan import RunPlan
 from fairpair.runs.provider_stop import after_canary
 from fairpair.runs.regressions import record_night
-from fairpair.runs.state import RunResult, RunState
+from fairpair.runs.result import RunResult
+from fairpair.runs.state import RunState
 from fairpair.runs.workspace import Workspace
 
 # The store is the record, so Prefect neither caches nor keeps results. Time limits are the

@@ -21,7 +21,7 @@ from fairpair.report.explanations import Explained
 from fairpair.results.summary import Summary
 from fairpair.runs import progress
 from fairpair.runs.plan import RunPlan
-from fairpair.runs.state import RunResult
+from fairpair.runs.result import RunResult
 from fairpair.spec.manifest import digest_of
 from fairpair.store import Folder
 from fairpair.store.history import TREND
