@@ -6,7 +6,7 @@ WORKERS ?= auto
 STORE ?= runs
 COHORT ?= examples/git/cohort.toml
 
-.PHONY: install demo demo-local study test test-services test-full lint format bench docs constraints
+.PHONY: install demo demo-local study test test-services test-full lint format bench docs site serve constraints
 
 install: $(READY)
 
@@ -61,6 +61,13 @@ bench: $(READY)
 
 docs: $(READY)
 	$(BIN)/python scripts/cohort_reference.py
+
+# --strict fails on a broken link or anchor, and on a page that the nav leaves out.
+site: $(READY)
+	$(BIN)/mkdocs build --strict
+
+serve: $(READY)
+	$(BIN)/mkdocs serve
 
 constraints: $(READY)
 	$(BIN)/uv pip compile --quiet --no-header --no-annotate --universal --python-version 3.11 \

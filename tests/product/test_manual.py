@@ -64,11 +64,6 @@ def test_links_lead_to_files_and_headings(page):
             assert anchor in slugs, f"{path}#{anchor}"
 
 
-def test_the_readme_leads_to_every_page():
-    readme = PAGES[0].read_text("utf-8")
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
-
-
 @each_page
 def test_toml_examples_use_only_real_keys(page):
     for text in (text for _, _, language, text in blocks(page) if language == "toml"):
