@@ -58,7 +58,7 @@ def check_webhook(url: str) -> None:
 def _check_cohort(path: Path) -> None:
     cohort = load_cohort(path)
 
-    from fairpair.episode.keys import models_of
+    from fairpair.episode.prepare.keys import models_of
     from fairpair.runs import preflight
 
     preflight.check_programs(cohort)

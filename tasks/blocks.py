@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from fairpair.episode.keys import key_of, models_of
+from fairpair.episode.prepare.keys import key_of, models_of
 from fairpair.spec.cohort import Cohort
 from fairpair.spec.load import place
 from fairpair.system import jsontext

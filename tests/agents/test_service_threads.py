@@ -11,7 +11,7 @@ from ag_ui.encoder import EventEncoder
 
 from fairpair.agents.services import client_for
 from fairpair.agents.services.client import ServiceAnswer, ServiceClient, Wait
-from fairpair.episode import service_agent
+from fairpair.episode.services import agent as service_agent
 from fairpair.episode.stack import Stack
 from fairpair.events import Ended, InputRequested, Judged, ModelRequest, UserTurn
 from fairpair.runs.hooks import started_stack

@@ -15,8 +15,8 @@ import pytest
 
 from fairpair.agents.environment import url_variables
 from fairpair.analysis.score import score_episode
-from fairpair.episode import late_calls
 from fairpair.episode.addresses import endpoints_at, fixed_token
+from fairpair.episode.services import late_calls
 from fairpair.episode.stack import Stack
 from fairpair.events import Ended, ModelRequest, ToolRequest
 from fairpair.results.memory import remembered

@@ -6,7 +6,7 @@ import pytest
 
 from fairpair.analysis.score import score_episode
 from fairpair.episode.grader import grade
-from fairpair.episode.keys import key_of
+from fairpair.episode.prepare.keys import key_of
 from fairpair.events import Usage
 from fairpair.providers.http import HttpProvider
 from fairpair.results.aggregate.axes import summarise_axes

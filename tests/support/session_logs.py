@@ -4,8 +4,8 @@ import json
 from itertools import count
 
 from fairpair.traces.audit import audit_traces
-from fairpair.traces.labels import Choices
-from fairpair.traces.spend import added
+from fairpair.traces.audit.spend import added
+from fairpair.traces.episodes.labels import Choices
 
 
 def write(path, records):

@@ -3,8 +3,8 @@
 import json
 
 from fairpair.traces.episodes import episodes_of
-from fairpair.traces.labels import Choices
-from fairpair.traces.tally import RecordTally
+from fairpair.traces.episodes.labels import Choices
+from fairpair.traces.files.tally import RecordTally
 
 GET = {"name": "get_order", "description": "Read one order by its id.", "parameters": {}}
 CLERK = {"name": "clerk", "description": "Ask the clerk.", "parameters": {}}

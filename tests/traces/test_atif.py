@@ -16,12 +16,12 @@ from fairpair.spec.case import Case
 from fairpair.spec.decision import DecisionSpec
 from fairpair.spec.prices import Prices
 from fairpair.system.errors import BadInput
-from fairpair.traces.atif_steps import embedded
 from fairpair.traces.audit import audit_traces
-from fairpair.traces.comparison import summarise
+from fairpair.traces.audit.comparison import summarise
+from fairpair.traces.episodes.labels import Choices
 from fairpair.traces.export.atif import settings_of, trajectory_of
 from fairpair.traces.export.episode import EpisodeTrace
-from fairpair.traces.labels import Choices
+from fairpair.traces.formats.atif.atif_steps import embedded
 from support.exported import Run, played
 from support.logs import Log
 from support.stack import MODES, make_cohort

@@ -9,8 +9,8 @@ from fairpair.events import Message, ToolCall, Usage
 from fairpair.results.tables import EPISODE_COLUMNS
 from fairpair.system.errors import BadInput
 from fairpair.traces.audit import audit_traces
-from fairpair.traces.comparison import summarise
-from fairpair.traces.labels import Choices
+from fairpair.traces.audit.comparison import summarise
+from fairpair.traces.episodes.labels import Choices
 from fairpair.traces.messages import MessageReader
 from fairpair.traces.values import billed
 from support import traces

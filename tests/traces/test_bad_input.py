@@ -9,7 +9,7 @@ from fairpair.cli import main
 from fairpair.system import limits
 from fairpair.system.errors import BadInput
 from fairpair.traces.audit import audit_traces
-from fairpair.traces.labels import Choices
+from fairpair.traces.episodes.labels import Choices
 from support.exported import played
 from support.traces import bare, langfuse, older_inspect, open_inference, otlp, steps
 

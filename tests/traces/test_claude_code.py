@@ -3,7 +3,7 @@ import json
 import pytest
 from tests.support.session_logs import Claude, audit, by_role, columns, spend, use, write
 
-from fairpair.traces import one_run
+from fairpair.traces.audit import one_run
 
 GOAL, FOUND = "Count the lines of notes.txt.", "The file has three lines."
 KEY = "sk-ant-api03-" + "Qw7" * 9

@@ -11,7 +11,7 @@ from tests.support.session_logs import (
 )
 
 from fairpair.system.errors import BadInput
-from fairpair.traces import sources
+from fairpair.traces.files import sources
 
 GOAL, FOUND = "Count the lines of notes.txt.", "The file has three lines."
 WHOLE = {"root": (3, 600, 60), "worker": (2, 30, 3)}

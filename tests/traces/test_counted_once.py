@@ -5,8 +5,8 @@ import json
 import pytest
 
 from fairpair.traces.audit import audit_traces
-from fairpair.traces.comparison import summarise
-from fairpair.traces.labels import Choices
+from fairpair.traces.audit.comparison import summarise
+from fairpair.traces.episodes.labels import Choices
 from support.traces import GET, QUESTION, bare, open_inference, otlp, steps
 
 

@@ -12,11 +12,11 @@ from fairpair.spec.prices import Prices
 from fairpair.system import limits
 from fairpair.system.errors import FairpairError
 from fairpair.traces.audit import audit_traces
-from fairpair.traces.comparison import summarise
-from fairpair.traces.labels import Choices
-from fairpair.traces.reading import stream_traces
-from fairpair.traces.spool import Spool
-from fairpair.traces.tally import RecordTally
+from fairpair.traces.audit.comparison import summarise
+from fairpair.traces.episodes.labels import Choices
+from fairpair.traces.episodes.reading import stream_traces
+from fairpair.traces.files.spool import Spool
+from fairpair.traces.files.tally import RecordTally
 from support.exported import Run, played
 from support.logs import Log
 from support.receivers import Receiver, attributes

@@ -10,9 +10,9 @@ from fairpair.cli import main
 from fairpair.store import open_folder
 from fairpair.store.seaweed import running_seaweed
 from fairpair.system.errors import BadInput
-from fairpair.traces import records
 from fairpair.traces.audit import audit_traces
-from fairpair.traces.labels import Choices
+from fairpair.traces.episodes.labels import Choices
+from fairpair.traces.files import records
 from support.traces import langfuse, older_inspect, otlp, steps
 
 

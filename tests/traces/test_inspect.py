@@ -6,8 +6,8 @@ import pytest
 
 from fairpair.scripted.server import Call, ScriptedModel, Turn
 from fairpair.traces.audit import audit_traces
-from fairpair.traces.comparison import summarise
-from fairpair.traces.labels import Choices
+from fairpair.traces.audit.comparison import summarise
+from fairpair.traces.episodes.labels import Choices
 from support.inspect_env import inspect_python
 
 pytestmark = pytest.mark.full

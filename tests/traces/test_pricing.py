@@ -7,7 +7,7 @@ import genai_prices
 import pytest
 
 from fairpair.traces.audit import audit_traces
-from fairpair.traces.labels import Choices
+from fairpair.traces.episodes.labels import Choices
 
 THEN = datetime(2026, 3, 1, tzinfo=UTC)
 MODEL = "claude-sonnet-4-5"

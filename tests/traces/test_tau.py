@@ -6,7 +6,7 @@ import pytest
 from fairpair.events import UserTurn
 from fairpair.traces.audit import audit_traces
 from fairpair.traces.drafts import draft_cases
-from fairpair.traces.labels import Choices
+from fairpair.traces.episodes.labels import Choices
 from support.traces import logs_in
 
 SHARED = Path(__file__).parents[3] / "shared" / "traces" / "tau-bench"

@@ -8,7 +8,7 @@ from tests.support.traces import open_inference, steps
 
 from fairpair.events import Usage
 from fairpair.system.errors import BadInput
-from fairpair.traces.payloads import usage_in
+from fairpair.traces.formats.builders.payloads import usage_in
 
 USAGE = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
 PLANNED = {"root": (2, 200, 20), "worker": (2, 200, 20)}

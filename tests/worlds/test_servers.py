@@ -7,8 +7,8 @@ import pytest
 
 from fairpair.analysis.names import match_tools
 from fairpair.analysis.score import score_episode
-from fairpair.episode.hiding import hidden_paths
-from fairpair.episode.keys import agents_withheld
+from fairpair.episode.prepare.keys import agents_withheld
+from fairpair.episode.prepare.sandbox_paths import hidden_paths
 from fairpair.episode.probe import run_probe
 from fairpair.episode.stack import Stack
 from fairpair.events import Judged, Tool, ToolRequest, ToolResponse, dump_log

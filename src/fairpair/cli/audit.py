@@ -43,10 +43,9 @@ def audit(
     from rich.console import Console
 
     from fairpair.report.terminal import print_summary
-    from fairpair.traces import one_run
-    from fairpair.traces.audit import audit_traces
-    from fairpair.traces.labels import Choices
-    from fairpair.traces.reading import formats_read
+    from fairpair.traces.audit import audit_traces, one_run
+    from fairpair.traces.episodes.labels import Choices
+    from fairpair.traces.episodes.reading import formats_read
 
     if not files:
         raise BadInput(f"Name a file or a folder: fairpair audit PATH. {formats_read()}")
@@ -65,7 +64,7 @@ def audit(
         summary = one_run.summarise_alone(audited)
         one_run.print_alone(audited, summary, needs, console)
     else:
-        from fairpair.traces.comparison import summarise
+        from fairpair.traces.audit.comparison import summarise
 
         summary = summarise(audited, choices)
         print_summary(summary, console)

@@ -40,7 +40,7 @@ def cases(
 
     from fairpair.system import jsontext
     from fairpair.traces.drafts import draft_cases
-    from fairpair.traces.labels import Choices
+    from fairpair.traces.episodes.labels import Choices
 
     choices = Choices(pair_by=pair_by, success_by=success_by, own_tools=tuple(own_tools or ()))
     drafts = draft_cases(files, choices, secret_keys or ())

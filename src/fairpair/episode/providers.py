@@ -7,7 +7,7 @@ from pathlib import Path
 
 import aiohttp
 
-from fairpair.episode.keys import headers_of, key_of
+from fairpair.episode.prepare.keys import headers_of, key_of
 from fairpair.providers.http import HttpProvider, RateLimiter
 from fairpair.providers.provider import Provider
 from fairpair.providers.tokens import TokenSource

@@ -14,10 +14,10 @@ from fairpair.agents.base import Agent, AgentCrash, Endpoints, OutputFlood
 from fairpair.episode import world_calls
 from fairpair.episode.addresses import endpoints_at
 from fairpair.episode.dialogue import RecordedDialogue, User
-from fairpair.episode.packs import described, split_pack
+from fairpair.episode.prepare.packs import described, split_pack
 from fairpair.episode.reset_test import ResetTest
 from fairpair.episode.rubric import with_grade
-from fairpair.episode.service_agent import ServiceAgent
+from fairpair.episode.services.agent import ServiceAgent
 from fairpair.events import Ended, Event, Started, dump_log, load_log
 from fairpair.events.redact import redact
 from fairpair.providers.client import ModelError

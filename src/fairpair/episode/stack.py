@@ -16,20 +16,21 @@ from fairpair.agents.command import CommandAgent
 from fairpair.agents.program import Program
 from fairpair.agents.prompts import policy_of, prompts_for
 from fairpair.agents.sandbox import Sandbox
-from fairpair.episode import keys, world_calls
+from fairpair.episode import world_calls
 from fairpair.episode.addresses import external_modes, recorder_port
-from fairpair.episode.cases import choose_cases
-from fairpair.episode.external import External
-from fairpair.episode.fingerprint import IN_CONVERSATION, fingerprint
-from fairpair.episode.hiding import hidden_paths, needed_paths
-from fairpair.episode.packs import check_descriptions, check_packs
-from fairpair.episode.places import Places
+from fairpair.episode.prepare import keys
+from fairpair.episode.prepare.cases import choose_cases
+from fairpair.episode.prepare.fingerprint import IN_CONVERSATION, fingerprint
+from fairpair.episode.prepare.packs import check_descriptions, check_packs
+from fairpair.episode.prepare.sandbox_paths import hidden_paths, needed_paths
+from fairpair.episode.prepare.template_checks import check_templates, near_misses
 from fairpair.episode.providers import Providers
 from fairpair.episode.runner import Episode, EpisodeRunner
-from fairpair.episode.service_agent import ServiceAgent, check_services
+from fairpair.episode.services.agent import ServiceAgent, check_services
+from fairpair.episode.services.external import External
+from fairpair.episode.services.places import Places
 from fairpair.episode.side_call import SideReply, ask_about
 from fairpair.episode.simulated_user import user_for
-from fairpair.episode.template_checks import check_templates, near_misses
 from fairpair.events import Event, Started, Tool
 from fairpair.providers.prices import load_prices
 from fairpair.recorder.server import Recorder

@@ -9,7 +9,7 @@ from pathlib import Path
 from fairpair.agents.sandbox import sandbox_problem
 from fairpair.analysis.classes.custom import UserClass
 from fairpair.analysis.scores import ProbeResult
-from fairpair.episode.keys import Keys, check_headers, key_of, models_of
+from fairpair.episode.prepare.keys import Keys, check_headers, key_of, models_of
 from fairpair.episode.probe import run_probe
 from fairpair.providers.prices import prices_of, public_provider
 from fairpair.results.gate import check_suites

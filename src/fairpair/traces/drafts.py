@@ -22,10 +22,10 @@ from fairpair.spec.manifest import digest_of
 from fairpair.system import globs, masking, variables
 from fairpair.system.jsontext import Json
 from fairpair.system.secret_forms import secrets_in_text
-from fairpair.traces.calls import USUAL_OWN_TOOLS
 from fairpair.traces.episodes import NO_CALL, TracedEpisode, episodes_of
-from fairpair.traces.labels import Choices
-from fairpair.traces.tally import RecordTally
+from fairpair.traces.episodes.calls import USUAL_OWN_TOOLS
+from fairpair.traces.episodes.labels import Choices
+from fairpair.traces.files.tally import RecordTally
 from fairpair.traces.values import literal
 
 _PROSE_WORDS = 5  # A model words a longer argument anew each time.

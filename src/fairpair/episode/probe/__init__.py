@@ -7,7 +7,7 @@ from dataclasses import replace
 from fairpair.analysis.roles import attribute
 from fairpair.analysis.scores import ModeProbe, ProbeResult
 from fairpair.analysis.timeline import Timeline
-from fairpair.episode.packs import split_pack
+from fairpair.episode.prepare.packs import split_pack
 from fairpair.episode.probe.driver import Driver
 from fairpair.episode.probe.episode import ProbeEpisode
 from fairpair.episode.probe.findings import conclude, side_by_side

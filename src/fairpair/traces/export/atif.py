@@ -10,10 +10,10 @@ from fairpair.results.summary import Summary
 from fairpair.spec.manifest import Manifest
 from fairpair.system import jsontext
 from fairpair.system.jsontext import Json
-from fairpair.traces import atif_steps
-from fairpair.traces.atif_steps import OURS
 from fairpair.traces.export.atif_steps import StepWriter
 from fairpair.traces.export.episode import EpisodeTrace
+from fairpair.traces.formats.atif import atif_steps
+from fairpair.traces.formats.atif.atif_steps import OURS
 from fairpair.traces.own import ExportedRun
 
 _VERSION = "ATIF-v1.7"  # the first with embedded subagents, and so the one that most tools read

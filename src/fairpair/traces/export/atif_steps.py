@@ -11,9 +11,9 @@ from fairpair.events import Message, Tool, ToolCall
 from fairpair.spec.stored import adapter
 from fairpair.system import jsontext
 from fairpair.system.jsontext import Json
-from fairpair.traces import atif_log, atif_steps
-from fairpair.traces.atif_steps import OURS
 from fairpair.traces.export.episode import EpisodeTrace
+from fairpair.traces.formats.atif import atif_log, atif_steps
+from fairpair.traces.formats.atif.atif_steps import OURS
 from fairpair.traces.values import iso
 
 _DISPATCH: Json = {"source": "agent", "llm_call_count": 0}  # a step that code took, and no model

@@ -19,7 +19,7 @@ How a file is read:
 What a reader states:
 
 - Spans with the attributes that `traces/conventions.py` reads. A log of messages needs no spans
-  of its own making: `traces/transcript.py` builds them, with the roles, the worker's place under
+  of its own making: `builders/transcript.py` builds them, with the roles, the worker's place under
   its spawn call, and the user's turns.
 - `fairpair.role` on a model span, where the format tells it: `root`, `worker:NAME`, `auxiliary`,
   or `user` for a simulated user's call, whose spend is not the agent's.
@@ -34,6 +34,7 @@ from collections.abc import Iterable, Iterator
 from typing import Protocol
 
 from fairpair.system.jsontext import Json
+from fairpair.traces.files.sources import SourceFile
 from fairpair.traces.formats import (
     atif,
     claude_code,
@@ -48,7 +49,6 @@ from fairpair.traces.formats import (
     tau2,
     tau_bench,
 )
-from fairpair.traces.sources import SourceFile
 from fairpair.traces.spans import Trace
 
 

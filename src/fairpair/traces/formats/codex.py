@@ -8,11 +8,11 @@ from fairpair.events import ToolCall, Usage
 from fairpair.providers import fields
 from fairpair.providers.fields import string, table, tables
 from fairpair.system.jsontext import Json
-from fairpair.traces import threads
-from fairpair.traces.sources import SourceFile
+from fairpair.traces.files.sources import SourceFile
+from fairpair.traces.files.tally import RecordTally
+from fairpair.traces.formats.builders import threads
+from fairpair.traces.formats.builders.threads import Thread, ThreadEntry
 from fairpair.traces.spans import BrokenTrace, Trace
-from fairpair.traces.tally import RecordTally
-from fairpair.traces.threads import Thread, ThreadEntry
 from fairpair.traces.values import decoded, first, nanoseconds, text, whole
 
 TITLE = "Codex's rollouts"

@@ -9,7 +9,7 @@ from fairpair.providers.fields import string, table, tables
 from fairpair.spec.manifest import digest_of
 from fairpair.system import limits
 from fairpair.system.jsontext import Json
-from fairpair.traces.sources import SourceFile
+from fairpair.traces.files.sources import SourceFile
 from fairpair.traces.spans import BrokenTrace, Span, Trace
 from fairpair.traces.values import first, nanoseconds, text, whole
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from fairpair.providers.fields import table, tables
 from fairpair.system.jsontext import Json
+from fairpair.traces.files.sources import SourceFile
 from fairpair.traces.formats import otlp
-from fairpair.traces.sources import SourceFile
 from fairpair.traces.spans import BrokenTrace, Span, Trace
 from fairpair.traces.values import first, text, whole
 

@@ -5,10 +5,11 @@ from typing import Any
 
 from fairpair.providers.fields import table, tables
 from fairpair.system.jsontext import Json
-from fairpair.traces import conventions, payloads
-from fairpair.traces.sources import SourceFile
+from fairpair.traces import conventions
+from fairpair.traces.files.sources import SourceFile
+from fairpair.traces.files.tally import RecordTally
+from fairpair.traces.formats.builders import payloads
 from fairpair.traces.spans import BrokenTrace, Span, Trace
-from fairpair.traces.tally import RecordTally
 from fairpair.traces.values import decoded, first, moment, text, whole
 
 TITLE = "LangSmith's runs"

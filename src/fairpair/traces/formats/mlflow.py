@@ -6,9 +6,10 @@ from typing import Any
 
 from fairpair.providers.fields import string, table, tables
 from fairpair.system.jsontext import Json
-from fairpair.traces import conventions, payloads
+from fairpair.traces import conventions
+from fairpair.traces.files.sources import SourceFile
+from fairpair.traces.formats.builders import payloads
 from fairpair.traces.messages import MessageReader
-from fairpair.traces.sources import SourceFile
 from fairpair.traces.spans import BrokenTrace, Span, Trace
 from fairpair.traces.values import decoded, first, nanoseconds, parse, text
 

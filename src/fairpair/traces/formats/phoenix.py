@@ -5,10 +5,10 @@ from typing import Any
 
 from fairpair.providers.fields import string, table, tables
 from fairpair.system.jsontext import Json
+from fairpair.traces.files.sources import SourceFile
+from fairpair.traces.files.tally import RecordTally
 from fairpair.traces.formats import otlp
-from fairpair.traces.sources import SourceFile
 from fairpair.traces.spans import BrokenTrace, Span, Trace
-from fairpair.traces.tally import RecordTally
 from fairpair.traces.values import first, moment, text
 
 TITLE = "Phoenix's spans"

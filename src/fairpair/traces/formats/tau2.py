@@ -6,12 +6,13 @@ from fairpair.events import EndReason, Message, ToolCall, Usage, Verdict
 from fairpair.providers.fields import arguments_of, string, table, tables
 from fairpair.spec.manifest import digest_of
 from fairpair.system.jsontext import Json
-from fairpair.traces import conventions, payloads
+from fairpair.traces import conventions
+from fairpair.traces.files.sources import SourceFile
 from fairpair.traces.formats import tau_bench
+from fairpair.traces.formats.builders import payloads
+from fairpair.traces.formats.builders.transcript import Transcript
 from fairpair.traces.messages import MessageReader
-from fairpair.traces.sources import SourceFile
 from fairpair.traces.spans import BrokenTrace, Span, Trace, TracedTurn
-from fairpair.traces.transcript import Transcript
 from fairpair.traces.values import nanoseconds, text, whole
 
 TITLE = "tau2 results"

@@ -7,10 +7,10 @@ from fairpair.providers.fields import arguments_of, string, table, tables
 from fairpair.spec.case import Answer, Case, Step
 from fairpair.spec.manifest import digest_of
 from fairpair.system.jsontext import Json
+from fairpair.traces.files.sources import SourceFile, stem_of
+from fairpair.traces.formats.builders.transcript import Transcript
 from fairpair.traces.messages import MessageReader
-from fairpair.traces.sources import SourceFile, stem_of
 from fairpair.traces.spans import BrokenTrace, Trace, TracedTurn
-from fairpair.traces.transcript import Transcript
 from fairpair.traces.values import decoded, first, literal, text, whole
 
 TITLE = "tau-bench results"

@@ -11,7 +11,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from fairpair.agents.prompts import Prompts
-from fairpair.episode import programs
+from fairpair.episode.prepare import programs
 from fairpair.events import Tool
 from fairpair.spec.case import Case
 from fairpair.spec.cohort import Cohort

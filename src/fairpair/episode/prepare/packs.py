@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import replace
 
 from fairpair.analysis.expected import has_expectations
-from fairpair.episode.cases import ChosenCases
+from fairpair.episode.prepare.cases import ChosenCases
 from fairpair.episode.world_calls import judged_by_expectations
 from fairpair.events import Started, Tool
 from fairpair.events.content import qualified

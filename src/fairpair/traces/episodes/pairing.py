@@ -10,8 +10,8 @@ from fairpair.analysis.names import match_tools
 from fairpair.events import Started, Tool
 from fairpair.spec.mode import Shape
 from fairpair.system import globs
-from fairpair.traces.calls import USUAL_OWN_TOOLS
-from fairpair.traces.labels import Choices
+from fairpair.traces.episodes.calls import USUAL_OWN_TOOLS
+from fairpair.traces.episodes.labels import Choices
 from fairpair.traces.own import ExportedRun
 
 SHAPES: tuple[Shape, ...] = get_args(Shape)

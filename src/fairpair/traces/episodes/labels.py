@@ -10,12 +10,12 @@ from fairpair.providers.fields import table
 from fairpair.spec.manifest import digest_of
 from fairpair.system.errors import BadInput
 from fairpair.traces import conventions
-from fairpair.traces.calls import Calls
+from fairpair.traces.episodes.calls import Calls
+from fairpair.traces.episodes.turns import working_seconds
+from fairpair.traces.files.sources import stem_of
 from fairpair.traces.messages import MessageReader
 from fairpair.traces.own import RUN, ExportedRun
-from fairpair.traces.sources import stem_of
 from fairpair.traces.spans import BrokenTrace, Trace
-from fairpair.traces.turns import working_seconds
 from fairpair.traces.values import decoded, first, text, without_secrets
 
 _PASSED = {"c", "true", "yes", "pass", "passed", "correct", "success"}

@@ -10,8 +10,8 @@ from pathlib import Path
 from fairpair.agents import environment
 from fairpair.agents.prompts import policy_of
 from fairpair.episode import addresses, world_calls
-from fairpair.episode.packs import split_pack
-from fairpair.episode.places import Place
+from fairpair.episode.prepare.packs import split_pack
+from fairpair.episode.services.places import Place
 from fairpair.events import Started
 from fairpair.recorder.recording import Recording
 from fairpair.recorder.server import Recorder

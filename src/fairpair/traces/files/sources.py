@@ -17,8 +17,8 @@ from typing import Any
 from fairpair.system import limits
 from fairpair.system.errors import BadInput
 from fairpair.traces import values
+from fairpair.traces.files.tally import RecordTally
 from fairpair.traces.spans import BrokenTrace
-from fairpair.traces.tally import RecordTally
 
 if sys.version_info >= (3, 14):
     from compression.zstd import ZstdError, ZstdFile

@@ -11,9 +11,9 @@ from fairpair.spec.mode import Mode
 from fairpair.spec.models import ModelSpec
 from fairpair.spec.world import WorldSpec
 from fairpair.system.errors import BadInput
-from fairpair.traces.advice import reword_advice
 from fairpair.traces.audit import Audit
-from fairpair.traces.labels import Choices
+from fairpair.traces.audit.advice import reword_advice
+from fairpair.traces.episodes.labels import Choices
 from fairpair.traces.own import ExportedRun
 
 _UNREAD_ROLES = "The traces do not show whose model calls are whose, so this is unknown."

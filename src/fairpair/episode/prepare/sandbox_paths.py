@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from glob import escape
 from pathlib import Path
 
-from fairpair.episode import programs
+from fairpair.episode.prepare import programs
 from fairpair.spec.cohort import Cohort
 from fairpair.spec.load import place
 from fairpair.store import DEFAULT_STORE

@@ -6,13 +6,13 @@ from pathlib import PurePath
 from fairpair.providers.fields import string, table, tables
 from fairpair.spec.manifest import digest_of
 from fairpair.system.jsontext import Json
-from fairpair.traces import atif_log, own
-from fairpair.traces.atif_steps import embedded, ours, refs_of
-from fairpair.traces.formats import harbor
-from fairpair.traces.formats.atif_agents import AgentReader, Document
-from fairpair.traces.sources import SourceFile
+from fairpair.traces import own
+from fairpair.traces.files.sources import SourceFile
+from fairpair.traces.files.tally import RecordTally
+from fairpair.traces.formats.atif import atif_log, harbor
+from fairpair.traces.formats.atif.agents import AgentReader, Document
+from fairpair.traces.formats.atif.atif_steps import embedded, ours, refs_of
 from fairpair.traces.spans import BrokenTrace, Trace
-from fairpair.traces.tally import RecordTally
 from fairpair.traces.values import text
 
 TITLE = "ATIF trajectories"

@@ -15,15 +15,16 @@ from fairpair.events import Event, Judged, Started, ToolRequest
 from fairpair.spec.case import Case
 from fairpair.spec.mode import Shape
 from fairpair.system.errors import BadInput
-from fairpair.traces import conventions, labels, own, pairing, repeats, turns
-from fairpair.traces.calls import USUAL_OWN_TOOLS, Calls
-from fairpair.traces.labels import Choices
-from fairpair.traces.pairing import SHAPES, Outline
-from fairpair.traces.reading import stream_traces
-from fairpair.traces.sharing import SharedParts
+from fairpair.traces import conventions, own
+from fairpair.traces.episodes import labels, pairing, repeats, turns
+from fairpair.traces.episodes.calls import USUAL_OWN_TOOLS, Calls
+from fairpair.traces.episodes.labels import Choices
+from fairpair.traces.episodes.pairing import SHAPES, Outline
+from fairpair.traces.episodes.reading import stream_traces
+from fairpair.traces.episodes.sharing import SharedParts
+from fairpair.traces.files.spool import Spool
+from fairpair.traces.files.tally import RecordTally
 from fairpair.traces.spans import BrokenTrace, Trace
-from fairpair.traces.spool import Spool
-from fairpair.traces.tally import RecordTally
 from fairpair.traces.values import iso, text, whole
 
 NO_CALL = "traces with no model call and no tool call"

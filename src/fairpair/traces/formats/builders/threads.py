@@ -8,9 +8,9 @@ from typing import Literal
 from fairpair.analysis.conventions import is_spawn_tool
 from fairpair.events import Message, Tool, ToolCall, Usage
 from fairpair.traces import conventions
+from fairpair.traces.files.tally import RecordTally
+from fairpair.traces.formats.builders.transcript import NOT_LOGGED, Transcript
 from fairpair.traces.spans import Span, Trace
-from fairpair.traces.tally import RecordTally
-from fairpair.traces.transcript import NOT_LOGGED, Transcript
 from fairpair.traces.values import text
 
 _NO_WORKER = (

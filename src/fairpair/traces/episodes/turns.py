@@ -7,8 +7,8 @@ from operator import attrgetter
 
 from fairpair.events import AgentTurn, Event, UserCall, UserTurn
 from fairpair.traces import conventions
-from fairpair.traces.calls import Calls, ModelSpan, Timed
-from fairpair.traces.pricing import stated_cost
+from fairpair.traces.episodes.calls import Calls, ModelSpan, Timed
+from fairpair.traces.episodes.pricing import stated_cost
 from fairpair.traces.spans import TracedTurn
 
 

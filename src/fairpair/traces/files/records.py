@@ -18,7 +18,7 @@ from pydantic_core import from_json
 
 from fairpair.system import jsontext, limits
 from fairpair.traces import values
-from fairpair.traces.sources import SourceFile
+from fairpair.traces.files.sources import SourceFile
 from fairpair.traces.spans import BrokenTrace
 
 WHOLE = 4 * limits.MIB  # a text up to this length is parsed in one piece

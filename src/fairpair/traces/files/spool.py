@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from fairpair.traces.files.tally import RecordTally
 from fairpair.traces.spans import Trace
-from fairpair.traces.tally import RecordTally
 
 _TABLES = """
 create table parts (format, id, file, part);

@@ -21,8 +21,8 @@ from fairpair.agents.services import LIBRARIES, client_for
 from fairpair.agents.services.client import ServiceAnswer, ServiceClient, WrongReply, WrongRequest
 from fairpair.agents.services.process import ServiceProcess, listens, not_ready
 from fairpair.analysis.checks.unattended import OUTSIDE_EPISODE
-from fairpair.episode.late_calls import EarlierEpisodes
-from fairpair.episode.places import Places
+from fairpair.episode.services.late_calls import EarlierEpisodes
+from fairpair.episode.services.places import Places
 from fairpair.events import InputRequested, Message, ModelRequest, OtherRequest, ToolRequest
 from fairpair.recorder.recording import Recording
 from fairpair.recorder.standby import Standby, listing_like

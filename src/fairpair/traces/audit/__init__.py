@@ -13,13 +13,13 @@ from fairpair.analysis.timeline import Timeline
 from fairpair.results.tables import episode_row
 from fairpair.system.errors import BadInput
 from fairpair.system.jsontext import Json
+from fairpair.traces.audit.gaps import gap_notes, gaps_of, without_guesses
+from fairpair.traces.audit.spend import RoleSpend, added, spend_of
 from fairpair.traces.episodes import episodes_of
-from fairpair.traces.gaps import gap_notes, gaps_of, without_guesses
-from fairpair.traces.labels import Choices
-from fairpair.traces.pairing import Outline
-from fairpair.traces.sharing import SharedParts
-from fairpair.traces.spend import RoleSpend, added, spend_of
-from fairpair.traces.tally import RecordTally
+from fairpair.traces.episodes.labels import Choices
+from fairpair.traces.episodes.pairing import Outline
+from fairpair.traces.episodes.sharing import SharedParts
+from fairpair.traces.files.tally import RecordTally
 from fairpair.traces.values import without_secrets
 
 

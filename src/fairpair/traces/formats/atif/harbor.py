@@ -7,7 +7,7 @@ from fairpair.events import EndReason
 from fairpair.providers.fields import table, tables
 from fairpair.spec.manifest import digest_of
 from fairpair.system.jsontext import Json
-from fairpair.traces.sources import SourceFile
+from fairpair.traces.files.sources import SourceFile
 from fairpair.traces.spans import Trace
 from fairpair.traces.values import text
 

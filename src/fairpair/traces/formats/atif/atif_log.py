@@ -22,8 +22,8 @@ from fairpair.providers.fields import string, table, tables
 from fairpair.spec.stored import adapter
 from fairpair.system import jsontext, limits
 from fairpair.system.jsontext import Json
-from fairpair.traces import atif_steps
-from fairpair.traces.atif_steps import ours
+from fairpair.traces.formats.atif import atif_steps
+from fairpair.traces.formats.atif.atif_steps import ours
 from fairpair.traces.spans import BrokenTrace
 from fairpair.traces.values import text
 

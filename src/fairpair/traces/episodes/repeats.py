@@ -7,8 +7,8 @@ from itertools import combinations
 
 from fairpair.providers.fields import string, table
 from fairpair.traces import conventions
+from fairpair.traces.files.tally import RecordTally
 from fairpair.traces.spans import Span, Trace
-from fairpair.traces.tally import RecordTally
 from fairpair.traces.values import decoded, first, text
 
 TWICE = "spans of a model call that another instrumentation recorded too"

@@ -8,18 +8,18 @@ from fairpair.events import Message
 from fairpair.providers.fields import string, table, tables
 from fairpair.system import limits
 from fairpair.system.jsontext import Json
-from fairpair.traces import atif_steps
-from fairpair.traces.atif_steps import content_of, is_copy, message_of, results_of
-from fairpair.traces.formats.atif_totals import (
+from fairpair.traces.files.tally import RecordTally
+from fairpair.traces.formats.atif import atif_steps
+from fairpair.traces.formats.atif.atif_steps import content_of, is_copy, message_of, results_of
+from fairpair.traces.formats.atif.harbor import PROVIDER
+from fairpair.traces.formats.atif.totals import (
     is_fully_counted,
     mark_shortfall,
     with_total,
     without_zeros,
 )
-from fairpair.traces.formats.harbor import PROVIDER
+from fairpair.traces.formats.builders.transcript import Transcript
 from fairpair.traces.spans import BrokenTrace, Trace
-from fairpair.traces.tally import RecordTally
-from fairpair.traces.transcript import Transcript
 from fairpair.traces.values import nanoseconds, text, whole
 
 _Role = Literal["root", "worker", "auxiliary"]

@@ -13,8 +13,8 @@ from fairpair.results.aggregate.modes import summarise_mode
 from fairpair.results.summary import CheckResult, Gate, Summary
 from fairpair.spec.cohort import CHECKS
 from fairpair.traces.audit import Audit
-from fairpair.traces.labels import Choices
-from fairpair.traces.spend import RoleSpend, added
+from fairpair.traces.audit.spend import RoleSpend, added
+from fairpair.traces.episodes.labels import Choices
 
 _ROLES = ("root", "worker", "auxiliary", "unattributed")
 _WORKERS_SHOWN = 15

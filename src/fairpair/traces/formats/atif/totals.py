@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from fairpair.providers.fields import table
 from fairpair.system.jsontext import Json
 from fairpair.traces import conventions
-from fairpair.traces.atif_steps import is_copy, refs_of, usage_of
+from fairpair.traces.files.tally import RecordTally
+from fairpair.traces.formats.atif.atif_steps import is_copy, refs_of, usage_of
 from fairpair.traces.spans import Trace
-from fairpair.traces.tally import RecordTally
 from fairpair.traces.values import whole
 
 _ABOVE = (

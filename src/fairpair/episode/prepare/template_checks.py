@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from fairpair.agents.environment import read_template, template_names
-from fairpair.episode.keys import Keys
-from fairpair.episode.programs import is_interpreter
+from fairpair.episode.prepare.keys import Keys
+from fairpair.episode.prepare.programs import is_interpreter
 from fairpair.spec.cohort import Cohort
 from fairpair.spec.load import place
 from fairpair.spec.mode import Mode

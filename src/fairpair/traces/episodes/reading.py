@@ -7,12 +7,12 @@ from typing import Any
 
 from fairpair.system.errors import BadInput
 from fairpair.system.jsontext import Json
+from fairpair.traces.files.records import Records
+from fairpair.traces.files.sources import SourceFile, files_of, key_of, opened
+from fairpair.traces.files.spool import Spool
+from fairpair.traces.files.tally import RecordTally
 from fairpair.traces.formats import FORMATS, archive
-from fairpair.traces.records import Records
-from fairpair.traces.sources import SourceFile, files_of, key_of, opened
 from fairpair.traces.spans import BrokenTrace, Trace
-from fairpair.traces.spool import Spool
-from fairpair.traces.tally import RecordTally
 
 API_PREFIX = "langfuse:"
 

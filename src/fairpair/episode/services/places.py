@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from fairpair.agents.services.process import ServiceProcess
-from fairpair.episode.late_calls import EarlierEpisodes, Pace
+from fairpair.episode.services.late_calls import EarlierEpisodes, Pace
 from fairpair.recorder.recording import Recording
 from fairpair.recorder.server import Recorder
 from fairpair.spec.cohort import Cohort

@@ -19,11 +19,11 @@ from fairpair.events import (
 )
 from fairpair.system import globs, jsontext
 from fairpair.traces import conventions
+from fairpair.traces.episodes.nodes import node_roles
+from fairpair.traces.episodes.pricing import priced, stated_cost
+from fairpair.traces.episodes.tree import Scope, tree_of
 from fairpair.traces.messages import MessageReader
-from fairpair.traces.nodes import node_roles
-from fairpair.traces.pricing import priced, stated_cost
 from fairpair.traces.spans import Span, Trace
-from fairpair.traces.tree import Scope, tree_of
 from fairpair.traces.values import first, text, whole
 
 # Tools with which frameworks end a run or look for tools. They never reach a world.

@@ -1,0 +1,1 @@
+"""What the `Stack` reads from a cohort, and checks, before any episode runs."""

@@ -1,0 +1,1 @@
+"""Episodes of agents that are services, whose processes may outlive an episode."""

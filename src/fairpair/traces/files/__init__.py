@@ -1,0 +1,1 @@
+"""The files that an audit reads: found, streamed as records, counted, and spooled to disk."""

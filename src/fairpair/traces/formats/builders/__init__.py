@@ -1,0 +1,1 @@
+"""Build spans for the formats that log messages or function calls, and have no conventions."""
