@@ -74,6 +74,13 @@ class Endpoints:
 class Agent(Protocol):
     """The system under test, for one episode."""
 
+    in_process: bool = False  # so that its work between calls is the harness's
+
+    @property
+    def process_ids(self) -> tuple[int, ...]:
+        """The processes that it runs under now, if we started them."""
+        return ()
+
     @property
     def log(self) -> str:
         """The end of what it logged, however it ended."""

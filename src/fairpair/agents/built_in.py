@@ -32,6 +32,7 @@ class BuiltInAgent(Agent):
     model: ModelSpec | None
     prompts: Prompts
     worker_model: ModelSpec | None = None  # if the planner's workers have their own
+    in_process: bool = True
 
     async def run(self, endpoints: Endpoints) -> str:
         kind, mcp = self.mode.agent, McpClient(self.http, endpoints.mcp_url)

@@ -14,6 +14,11 @@ class CommandAgent(Agent):
 
     program: Program
     _log: bytearray = field(default_factory=bytearray)
+    _running: tuple[int, ...] = ()
+
+    @property
+    def process_ids(self) -> tuple[int, ...]:
+        return self._running
 
     @property
     def log(self) -> str:
@@ -29,6 +34,7 @@ class CommandAgent(Agent):
         if endpoints.dialogue:
             endpoints.dialogue.restarting()
         async with self.program.launched(folder, endpoints, lambda: self.log) as launched:
+            self._running = (launched.process.pid,)
             output, answer_file = await self._wait(launched), launched.answer_file
             # A link would have us read for the agent what its sandbox hides.
             if answer_file.is_file() and not (self.program.sandbox and answer_file.is_symlink()):

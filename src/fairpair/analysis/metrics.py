@@ -11,6 +11,7 @@ from fairpair.analysis import cost as money
 from fairpair.analysis.cost import CapUse, ModelSpend, Unpriced, billed, total_cost
 from fairpair.analysis.team import Member, Role, Spawn, Team
 from fairpair.analysis.timeline import McpCall, ModelCall, Timeline
+from fairpair.analysis.timing import is_unsure
 from fairpair.analysis.turn_tax import TurnTax, tax_by_turn, user_spend
 from fairpair.events import OtherRequest, Usage
 
@@ -151,7 +152,9 @@ class Metrics(BaseModel):
         lambda e: len(e.repeats), "repeated by a worker", pairs="stored", row="nonzero", part=True
     ).field(0)
     seconds: float | None = Metric(
-        lambda e: e.timeline.ended.seconds, "seconds", row="always"
+        lambda e: None if is_unsure(e.timeline.ended) else e.timeline.ended.seconds,
+        "seconds",
+        row="always",
     ).field()
     cost: float | None = Metric(lambda e: e.cost(), "cost", total=_sum_if_any).field()
     tokens_at_least: int = Metric(
@@ -227,6 +230,10 @@ class Metrics(BaseModel):
         pairs="no",
         row="nonzero",
     ).field()
+    # What the harness and a busy machine added. It is in no figure above.
+    harness_seconds: float | None = Metric(
+        lambda e: e.timeline.ended.harness_seconds, "seconds of delay, left out", pairs="no"
+    ).field()
 
 
 METRICS: dict[str, Metric] = {n: field.metadata[0] for n, field in Metrics.model_fields.items()}
@@ -252,6 +259,7 @@ class Tax(Metrics):
     workers: tuple[WorkerTax, ...] = ()
     models: dict[str, tuple[str, ...]] = {}  # seen, by role
     bypassed: bool = False  # there was work that no recorded model call explains
+    seconds_withheld: bool = False  # the machine was too busy to time it
     by_model: tuple[ModelSpend, ...] = ()
     grader: ModelSpend | None = None  # in no other figure but `cap_use`
     user: tuple[ModelSpend, ...] = ()  # the simulated user's
@@ -305,6 +313,7 @@ def tax_of(timeline: Timeline, team: Team) -> Tax:
         workers=tuple(_worker_tax(timeline, w, episode.repeats) for w in team.with_role("worker")),
         models={role: tuple(sorted(names)) for role, names in models.items()},
         bypassed=team.bypassed is not None,
+        seconds_withheld=is_unsure(timeline.ended),
         by_model=tuple(money.by_model(spent)),
         grader=grading and money.model_spend(grading, "grader"),
         user=tuple(

@@ -14,6 +14,7 @@ from fairpair.agents.base import Agent, AgentCrash, Endpoints, OutputFlood
 from fairpair.episode import world_calls
 from fairpair.episode.addresses import endpoints_at
 from fairpair.episode.dialogue import RecordedDialogue, User
+from fairpair.episode.load_watch import watch_load
 from fairpair.episode.prepare.packs import described, split_pack
 from fairpair.episode.reset_test import ResetTest
 from fairpair.episode.rubric import with_grade
@@ -165,8 +166,9 @@ class EpisodeRunner:
             dialogue=dialogue,
         )
         with self._recorder.serving(recording), episode.halt.watching(recording):
+            watch = asyncio.create_task(watch_load(episode.agent, recording))
             agent = asyncio.create_task(_run(episode.agent, endpoints, dialogue))
-            tasks = [agent, asyncio.create_task(recording.until_ended())]
+            tasks = [agent, asyncio.create_task(recording.until_ended()), watch]
             try:
                 await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
                 recording.check_time()

@@ -241,6 +241,8 @@ class Ended:
     detail: str = ""
     answer: str = ""
     seconds: float | None = None  # on the episode's own clock
+    harness_seconds: float | None = None  # of delay, taken off `seconds`; None in older logs
+    unsure_seconds: float | None = None  # how far `seconds` may still be out
     log: str = ""  # the end of the agent's standard error
 
 

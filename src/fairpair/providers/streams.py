@@ -11,6 +11,7 @@ import aiohttp
 
 from fairpair.providers.provider import ReplyTooLarge
 from fairpair.system import limits
+from fairpair.system.arrivals import note_answer
 from fairpair.system.clock import Clock
 
 _KEEP_ALIVE = re.compile(
@@ -92,6 +93,8 @@ class ReplyStream:
     async def _read(self) -> bytes:
         chunk = await self._response.content.readany()
         self._size += len(chunk)
+        if not chunk:
+            note_answer(self._response)
         if self._size > limits.REPLY_BYTES:
             raise ReplyTooLarge
         return chunk

@@ -16,6 +16,7 @@ from fairpair.recorder.mcp_streams import POLL_SECONDS, EventStream, Notices, ha
 from fairpair.recorder.recording import Recording
 from fairpair.system import jsontext, limits, threads
 from fairpair.system.clock import in_flight
+from fairpair.system.delays import PeerWait, waiting_for
 from fairpair.system.errors import WorldError
 from fairpair.system.jsontext import Json
 from fairpair.worlds.base import ToolResult, result_text
@@ -125,13 +126,12 @@ async def _reach_world(
     arguments = jsontext.loads(jsontext.encode(request.arguments))
     try:
         passage = _Passage(caller, request_id, params) if session.mcp_relay else None
-        sent = passage and passage.relay.call(request.name, arguments, passage.options)
-        if passage and sent:
-            result = await passage.reply(sent)
-        else:
-            async with nullcontext() if session.parallel else recording.one_call_at_a_time:
-                call = threads.in_thread(lambda: session.call(request.name, arguments))
-                result = await asyncio.wrap_future(call)
+        with waiting_for("world") as wait:
+            sent = passage and passage.relay.call(request.name, arguments, passage.options)
+            if passage and sent:
+                result = await passage.reply(sent)
+            else:
+                result = await _call_in_thread(recording, request.name, arguments, wait)
         too_large = _too_large(recording, request.name, result.raw or result.text)
     except RequestCancelled:
         recording.add(CallCancelled(t=recording.now(), id=request.id))
@@ -140,6 +140,20 @@ async def _reach_world(
         text = f"The world failed: {type(error).__name__}: {error}"
         return ToolResult(text, is_error=True, world_fault=True)
     return ToolResult(too_large, is_error=True) if too_large else result
+
+
+async def _call_in_thread(
+    recording: Recording, name: str, arguments: Json, wait: PeerWait
+) -> ToolResult:
+    def call() -> ToolResult:
+        wait.sent = None if queued else time.monotonic()  # A world's own queue is its time.
+        result = recording.session.call(name, arguments)
+        wait.answered = time.monotonic()
+        return result
+
+    queued = recording.one_call_at_a_time.locked()
+    async with nullcontext() if recording.session.parallel else recording.one_call_at_a_time:
+        return await asyncio.wrap_future(threads.in_thread(call))
 
 
 def _too_large(recording: Recording, name: str, result: Any) -> str | None:
@@ -164,7 +178,7 @@ async def pass_on(caller: Caller, request_id: Any, method: str, params: Json) ->
     passage = _Passage(caller, request_id, params)
     bare = {name: value for name, value in params.items() if name != "_meta"}
     try:
-        with in_flight(recording.calls_in_flight):
+        with in_flight(recording.calls_in_flight), waiting_for("world"):
             sent = passage.relay.request(caller.server, method, bare, passage.options)
             result = await passage.reply(sent)
         if too_large := _too_large(recording, method, result):

@@ -21,6 +21,7 @@ from fairpair.recorder.playback import WireRequest
 from fairpair.recorder.recording import Recording
 from fairpair.system import jsontext, limits, masking
 from fairpair.system.clock import in_flight
+from fairpair.system.delays import waiting_for
 from fairpair.system.jsontext import Json
 
 _ERROR_CHARS = 2000
@@ -146,9 +147,11 @@ class _Exchange:
     async def _send(self, body: bytes) -> ProviderReply:
         request = self._request
         route = "?".join(filter(None, [self._route, self._path.query]))
-        answer = await self._provider.send(
-            request.method, route, request.headers, body, self._recording.clock, self._is_awaited
-        )
+        clock = self._recording.clock
+        with waiting_for("provider"):
+            answer = await self._provider.send(
+                request.method, route, request.headers, body, clock, self._is_awaited
+            )
         self._recording.check_time()
         return answer
 
@@ -221,7 +224,7 @@ class _Exchange:
         """Pass a stream on chunk by chunk. If the agent leaves, read on: the usage comes last."""
         response = web.StreamResponse(status=answer.status, headers=answer.headers)
         cut: Exception | None = None
-        with closing(stream):
+        with closing(stream), waiting_for("provider"):
             with suppress(ConnectionError):
                 await response.prepare(self._request)
             try:

@@ -75,6 +75,7 @@ class Recording:
         self._turn_began: float | None = 0.0  # None while the user is writing
         self._ids = itertools.count(1)
         self._model_calls = 0
+        self._given_back = 0.0  # seconds of delay, as last worked out
         self._seen: dict[object, object] = {}
 
     def now(self) -> float:
@@ -137,14 +138,22 @@ class Recording:
         if self.ended is None:
             self.ended = self._end(reason, detail)
             if done := self.concluded:
-                cut = replace(self.ended, answer=done.answer, seconds=done.seconds)
+                cut = replace(done, t=self.ended.t, reason=reason, detail=detail)
                 self.ended = done if reason == done.reason else cut
             self.clock.stopped.set()
 
     def _end(self, reason: EndReason, detail: str) -> Ended:
-        seconds = round(self.clock.seconds(), 6)
-        seconds = min(seconds, self.budget.seconds) if detail == "seconds" else seconds
-        return Ended(t=self.now(), reason=reason, detail=detail, seconds=seconds)
+        timing = self.clock.timing()
+        if detail == "seconds":  # It had at least its budget, whatever is unsure.
+            timing = replace(timing, seconds=min(timing.seconds, self.budget.seconds), unsure=0.0)
+        return Ended(
+            t=self.now(),
+            reason=reason,
+            detail=detail,
+            seconds=round(timing.seconds, 6),
+            harness_seconds=round(timing.harness, 6),
+            unsure_seconds=round(timing.unsure, 6),
+        )
 
     def check_time(self) -> None:
         """End the episode if its time is up. Call it before serving the agent anything.
@@ -158,7 +167,12 @@ class Recording:
 
     def _seconds_left(self) -> float:
         before = (self.concluded and self.concluded.seconds) or 0.0
-        return before + self.budget.seconds - self.clock.seconds()
+        left = before + self.budget.seconds - self.clock.seconds()
+        if left + self._given_back <= 0:
+            # The agent has the benefit of the doubt, up to its budget again.
+            timing = self.clock.timing()
+            self._given_back = timing.harness + min(timing.unsure, self.budget.seconds)
+        return left + self._given_back
 
     def admit_model_call(self) -> bool:
         """Count a model call, or end the episode if its budget is spent."""

@@ -14,10 +14,13 @@ from fairpair.recorder import mcp_proxy, model_proxy
 from fairpair.recorder.recording import Recording
 from fairpair.recorder.standby import NO_EPISODE, Standby
 from fairpair.system import jsontext, limits
+from fairpair.system.arrivals import last_arrival
 from fairpair.system.errors import FairpairError
 
 Refuse = Callable[[int, str], web.Response]
 Handle = Callable[[bytes, Recording], Awaitable[web.StreamResponse]]
+
+_NOT_RUNNING = "this episode has ended, or never began"
 
 
 class Recorder:
@@ -95,10 +98,17 @@ class Recorder:
     async def _admit(
         self, request: web.Request, recording: Recording | None, handle: Handle, refuse: Refuse
     ) -> web.StreamResponse:
-        if recording:
-            recording.check_time()
-        if recording is None or recording.ended:
-            return refuse(403, "this episode has ended, or never began")
+        if recording is None:
+            return refuse(403, _NOT_RUNNING)
+        with recording.clock.delays.serving(last_arrival(request.transport)):
+            return await self._serve(request, recording, handle, refuse)
+
+    async def _serve(
+        self, request: web.Request, recording: Recording, handle: Handle, refuse: Refuse
+    ) -> web.StreamResponse:
+        recording.check_time()
+        if recording.ended:
+            return refuse(403, _NOT_RUNNING)
         if request.method != "GET" or not request.path.startswith("/mcp"):
             recording.clock.start()  # A stream of notifications is no work of the agent's.
         handler = asyncio.current_task()

@@ -1,9 +1,11 @@
-"""An episode's own time, which leaves out start-up and waits for the provider."""
+"""An episode's own time, which leaves out start-up, retries and the harness's delays."""
 
 import asyncio
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+
+from fairpair.system.delays import Delays, Span, Timing
 
 
 class Clock:
@@ -13,10 +15,12 @@ class Clock:
         self.limit = limit
         self.waits: set[asyncio.Future[None]] = set()  # for a provider's next bytes
         self.held = False  # while a service starts, which no request of its own ends
+        self.delays = Delays()
         self._active = 0.0
         self.stopped = asyncio.Event()  # set when the episode has ended
         self._started: float | None = None
-        self._excused = 0.0
+        self._excused: list[Span] = []
+        self._excused_seconds = 0.0
         self._excused_until = 0.0
         self._pauses = 0
         self._suspension: ExitStack | None = None
@@ -26,6 +30,11 @@ class Clock:
         """Whether it has been started, and is not suspended."""
         return self._started is not None and self._suspension is None
 
+    @property
+    def ticking(self) -> bool:
+        """Whether it has been started, and is not paused."""
+        return self._started is not None and not self._pauses
+
     def start(self) -> None:
         """Start it, unless it is running, and note that the agent is at work."""
         self._active = time.monotonic()
@@ -34,7 +43,7 @@ class Clock:
             self._suspension = None
         if self._started is None and not self.held:
             self._started = self._excused_until = time.monotonic()
-            self._excused = 0.0
+            self._excused, self._excused_seconds = [], 0.0
 
     def suspend(self) -> None:
         """Leave out the time until the next `start`, in which the agent starts up again."""
@@ -48,11 +57,18 @@ class Clock:
         self.start()
 
     def seconds(self) -> float:
-        """Return the time since the start, less the pauses."""
+        """Return the time since the start, less the pauses. The harness's delays are in it."""
         if self._started is None:
             return 0.0
         now = self._excused_until if self._pauses else time.monotonic()
-        return now - self._started - self._excused
+        return now - self._started - self._excused_seconds
+
+    def timing(self) -> Timing:
+        """Return the same without the harness's delays. It reads all requests, so it is slower."""
+        if self._started is None:
+            return Timing()
+        under_way = [(self._excused_until, time.monotonic() + 1)] if self._pauses else []
+        return self.delays.timing(self._started, [*self._excused, *under_way])
 
     @contextmanager
     def paused(self, since: float) -> Iterator[None]:
@@ -76,7 +92,8 @@ class Clock:
 
     def _excuse(self, since: float) -> None:
         self._excused_until = time.monotonic()
-        self._excused += self._excused_until - since
+        self._excused.append((since, self._excused_until))
+        self._excused_seconds += self._excused_until - since
 
 
 @contextmanager

@@ -65,6 +65,11 @@ class Relay(ABC):
     servers: tuple[str, ...] = ()  # the names, if there are several
     listener: Listener | None = None
 
+    @property
+    def process_ids(self) -> tuple[int, ...]:
+        """The processes of the servers that were started for this session."""
+        return ()
+
     @abstractmethod
     def greeting(self, server: str) -> Json:
         """Return the `capabilities`, and any `instructions` and `serverInfo`."""

@@ -35,6 +35,11 @@ class ServiceProcess:
         """Its exit code, or None while it runs."""
         return self._launched.process.returncode if self._launched else None
 
+    @property
+    def process_ids(self) -> tuple[int, ...]:
+        """Its supervisor's id, once it is started."""
+        return (self._launched.process.pid,) if self._launched else ()
+
     async def start(self, endpoints: Endpoints) -> None:
         """Start the command, without waiting until it is ready."""
         folder = self._cleanup.enter_context(self._program.prepared(endpoints))

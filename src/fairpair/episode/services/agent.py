@@ -83,6 +83,10 @@ class ServiceAgent(Agent):
     def log(self) -> str:
         return "\n".join([*(f"fairpair: {note}" for note in self._notes), self._output]).strip()
 
+    @property
+    def process_ids(self) -> tuple[int, ...]:
+        return self._process.process_ids if self._process else ()
+
     @contextmanager
     def placed(self) -> Iterator[None]:
         """Hold one of the mode's places. It may wait for one, so call it off the event loop."""

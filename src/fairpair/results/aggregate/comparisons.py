@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _TOKENS = ["tokens", "baseline_tokens"]
+_TIMED_SHARE = 0.95
 
 
 @dataclass(slots=True)
@@ -69,6 +70,10 @@ def _test(pairs: "pd.DataFrame", alpha: float) -> _Tested:
     priced = kept.dropna(subset="tax_cost")
     # The pairs that happen not to call an unpriced model would be no fair sample.
     priced = priced[:0] if counted["tax_cost"].isna().any() else priced
+    timed = kept.dropna(subset="tax_seconds")
+    # Time is withheld where the machine was busiest, so what is left may be no fair sample.
+    timed = timed if len(timed) >= _TIMED_SHARE * len(kept) else timed[:0]
+    basis = {"cost": priced, "seconds": timed}
     doubt = statistics.ratio_doubt(*totals)
     comparison = Comparison(
         mode=pairs["mode"].iloc[0],
@@ -79,7 +84,7 @@ def _test(pairs: "pd.DataFrame", alpha: float) -> _Tested:
         token_ratio_geometric=statistics.geometric_ratio(*totals, alpha),
         cost_ratio=_ratio(priced, "cost", alpha),
         uncached_cost_ratio=_ratio(priced, "uncached_cost", alpha),
-        seconds_ratio=_ratio(kept.dropna(subset="tax_seconds"), "seconds", alpha),
+        seconds_ratio=_ratio(timed, "seconds", alpha),
         ratio_warning=doubt and f"The intervals of tokens and cost may be too short: {doubt}.",
         pairs=len(kept),
         cost_pairs=len(priced),
@@ -91,7 +96,7 @@ def _test(pairs: "pd.DataFrame", alpha: float) -> _Tested:
         best_case=float(sum(best) / len(best)) if left_out and means else None,
         worst_case=float(sum(worst) / len(worst)) if left_out and means else None,
         tax={
-            name: known_mean(values_of(priced if name.endswith("cost") else kept, f"tax_{name}"))
+            name: known_mean(values_of(basis.get(name.rpartition("_")[2], kept), f"tax_{name}"))
             for name in TAX_COLUMNS
         },
         equal_spend=equal_spend(counted),

@@ -7,6 +7,7 @@ from fairpair.analysis.checks.evidence import BYPASS_FIX, listed
 from fairpair.analysis.checks.toolless import toolless_note
 from fairpair.analysis.scores import EpisodeScore, ProbeResult
 from fairpair.analysis.texts import quoted
+from fairpair.analysis.timing import TOLERANCE
 from fairpair.results.mode_checks import reworded_functions
 from fairpair.results.summary import ModeSummary
 from fairpair.results.tables import total
@@ -123,6 +124,12 @@ def mode_notes(scores: ByMode, probe: ProbeResult | None) -> Iterator[str]:
             )
         if unknown := sum(s.tax.tokens is None and not s.tax.bypassed for s in own):
             yield f"{mode} has calls with no usage in {unknown} {of}, so its tokens are unknown."
+        if untimed := sum(score.tax.seconds_withheld for score in own):
+            yield (
+                f"The seconds of {mode} are withheld in {untimed} {of}, because the machine was "
+                f"too busy to measure them within {TOLERANCE:.0%}. Lower concurrency, or use a "
+                "machine with more cores. Success, tokens and cost stand."
+            )
         probed = probe.modes[mode].reach if probe and mode in probe.modes else ()
         blind = sum(any(row.sees_results is False for row in score.reach) for score in own)
         if blind or any(row.sees_results is False for row in probed):
