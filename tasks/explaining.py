@@ -4,7 +4,7 @@ import logging
 
 from fairpair.report.explanations import Explained
 from fairpair.runs.explain import explain_run
-from fairpair.runs.explain.choice import for_a_night
+from fairpair.runs.explain.options import for_a_night
 from fairpair.runs.plan import RunPlan
 from fairpair.runs.result import RunResult
 from fairpair.tasks import view

@@ -16,7 +16,7 @@ from fairpair.report import markdown
 from fairpair.report.explanations import Explained
 from fairpair.results.explanations import Explanation
 from fairpair.runs.explain import explain_run
-from fairpair.runs.explain.choice import for_a_night
+from fairpair.runs.explain.options import for_a_night
 from fairpair.runs.explain.plan import _estimate
 from fairpair.scripted.server import ScriptedModel, Turn
 from fairpair.store.history import History, Night

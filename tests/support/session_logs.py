@@ -5,7 +5,7 @@ from itertools import count
 
 from fairpair.traces.audit import audit_traces
 from fairpair.traces.audit.spend import added
-from fairpair.traces.episodes.labels import Choices
+from fairpair.traces.options import TraceOptions
 
 
 def write(path, records):
@@ -15,7 +15,7 @@ def write(path, records):
 
 
 def audit(*paths, **choices):
-    return audit_traces(list(map(str, paths)), Choices(**choices))
+    return audit_traces(list(map(str, paths)), TraceOptions(**choices))
 
 
 def spend(audited, by_name=False):

@@ -3,8 +3,8 @@
 import json
 
 from fairpair.traces.episodes import episodes_of
-from fairpair.traces.episodes.labels import Choices
 from fairpair.traces.files.tally import RecordTally
+from fairpair.traces.options import TraceOptions
 
 GET = {"name": "get_order", "description": "Read one order by its id.", "parameters": {}}
 CLERK = {"name": "clerk", "description": "Ask the clerk.", "parameters": {}}
@@ -12,7 +12,7 @@ QUESTION = "What does order 7 come to?"
 
 
 def logs_in(path):
-    return [episode.events for episode in episodes_of([str(path)], Choices(), RecordTally())]
+    return [episode.events for episode in episodes_of([str(path)], TraceOptions(), RecordTally())]
 
 
 def steps(planner, equipped=True):

@@ -18,10 +18,10 @@ from fairpair.spec.prices import Prices
 from fairpair.system.errors import BadInput
 from fairpair.traces.audit import audit_traces
 from fairpair.traces.audit.comparison import summarise
-from fairpair.traces.episodes.labels import Choices
 from fairpair.traces.export.atif import settings_of, trajectory_of
 from fairpair.traces.export.episode import EpisodeTrace
 from fairpair.traces.formats.atif.atif_steps import embedded
+from fairpair.traces.options import TraceOptions
 from support.exported import Run, played
 from support.logs import Log
 from support.stack import MODES, make_cohort
@@ -65,7 +65,7 @@ def audit(folder, files, source="."):
     for name, document in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(json.dumps(document))
-    return audit_traces([str(folder / source)], Choices())
+    return audit_traces([str(folder / source)], TraceOptions())
 
 
 def figures(audited, names=FIGURES):
@@ -229,7 +229,7 @@ def test_a_packed_job_keeps_its_rewards_and_its_subagents(tmp_path):
 @pytest.mark.parametrize("pattern", ["job-*", "job-?"])
 def test_each_folder_that_a_pattern_matches_is_a_mode(tmp_path, pattern):
     audit(tmp_path, trial("job-a/t", "won", 1, "x") | trial("job-b/t", "won", 0, "y"))
-    audited = audit_traces([str(tmp_path / pattern)], Choices(mode_by="folder"))
+    audited = audit_traces([str(tmp_path / pattern)], TraceOptions(mode_by="folder"))
     assert [score.mode for score in audited.scores] == ["job-a", "job-b"]
 
 
@@ -251,7 +251,7 @@ def exported(run, folder, change=lambda document: document):
         document = trajectory_of(trace, settings)
         Trajectory.model_validate(document)
         (folder / f"{number}.json").write_text(json.dumps(change(document)))
-    return audit_traces([str(folder)], Choices())
+    return audit_traces([str(folder)], TraceOptions())
 
 
 def rows(scores):
@@ -266,7 +266,7 @@ def test_an_exported_run_gives_its_tokens_classes_and_decision_back(run, tmp_pat
     assert {score.failure_class for score in own.scores} > {None}
     assert logs_in(tmp_path) == [own.logs[score.key] for score in audited.scores]
     advice = {"next_step": True, "needed": {"hours"}}
-    summaries = summarise(audited, Choices()), own.summary
+    summaries = summarise(audited, TraceOptions()), own.summary
     back, first = (summary.comparisons[0].model_dump(exclude=advice) for summary in summaries)
     assert back == first and back["grounds"]["margin"] == 0.3
 
@@ -288,7 +288,7 @@ def test_a_run_that_stopped_early_is_audited_at_the_level_of_its_look(tmp_path):
     own = Run(cohort, [log(case, mode) for case in first for mode in modes])
     own.manifest.cases = cases
     own.summary = aggregate(apply_gate(own.manifest, own.scores, None, None, False), "r").summary
-    back = summarise(exported(own, tmp_path), Choices())
+    back = summarise(exported(own, tmp_path), TraceOptions())
     assert back.stopped_early and back.look == own.summary.look
     assert back.comparisons[0].grounds == own.summary.comparisons[0].grounds
 
@@ -320,7 +320,7 @@ def test_a_comparison_that_was_withheld_stays_withheld(run, tmp_path):
         document["extra"]["fairpair"]["run"]["withheld_by"] = ["replays"]
         return document
 
-    summary = summarise(exported(run, tmp_path, closed), Choices())
+    summary = summarise(exported(run, tmp_path, closed), TraceOptions())
     assert (summary.gate.failed_checks, summary.comparisons) == (["replays"], [])
 
 

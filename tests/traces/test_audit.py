@@ -10,8 +10,8 @@ from fairpair.results.tables import EPISODE_COLUMNS
 from fairpair.system.errors import BadInput
 from fairpair.traces.audit import audit_traces
 from fairpair.traces.audit.comparison import summarise
-from fairpair.traces.episodes.labels import Choices
 from fairpair.traces.messages import MessageReader
+from fairpair.traces.options import TraceOptions
 from fairpair.traces.values import billed
 from support import traces
 from support.traces import (
@@ -43,7 +43,7 @@ def audit(tmp_path):
         paths = [tmp_path / f"f{number}.json" for number in range(len(documents))]
         for path, document in zip(paths, documents, strict=True):
             path.write_text(json.dumps(document), encoding="utf-8-sig")
-        return audit_traces(list(map(str, paths)), Choices(**choices))
+        return audit_traces(list(map(str, paths)), TraceOptions(**choices))
 
     return audit
 
@@ -67,7 +67,7 @@ def test_every_format_gives_the_same_pair(audit, write):
 def test_a_worker_that_got_no_tools_is_found(audit, write):
     audited = audit(write("a", steps(False)), write("b", steps(True, equipped=False)))
     assert columns(audited, "domain_calls", "worker_tokens")[1] == (0, 110)
-    gate = summarise(audited, Choices()).gate
+    gate = summarise(audited, TraceOptions()).gate
     assert "shape" in gate.failed_checks and not gate.open
 
 
@@ -114,7 +114,7 @@ def test_no_advice_needs_a_cohort_or_a_run(audit, cases, equipped, advice):
         langfuse(str(n), steps(n % 2, equipped or not n % 2), True, case_id=case)
         for n, case in enumerate(cases)
     )
-    said = summarise(audit(list(played)), Choices()).model_dump_json()
+    said = summarise(audit(list(played)), TraceOptions()).model_dump_json()
     assert advice in said and not re.search(r"\[(world|decision|gate)\]|[Rr]esume", said)
 
 
@@ -151,7 +151,9 @@ def test_tool_calls_that_were_not_traced_prove_no_fault(audit):
     untraced = [step for step in steps(True) if step[0] != "t3"]
     audited = audit(otlp("a", steps(False)), otlp("b", untraced))
     assert "tool_calls" in audited.gaps[1]
-    assert not [c.name for c in summarise(audited, Choices()).gate.checks if c.status == "fail"]
+    assert not [
+        c.name for c in summarise(audited, TraceOptions()).gate.checks if c.status == "fail"
+    ]
 
 
 def test_spans_around_the_same_call_or_agent_count_once(audit):
@@ -187,7 +189,7 @@ def test_stated_attributes_name_cases_modes_and_verdicts(audit):
     with pytest.raises(BadInput, match=r"f0\.json: trace .* has no attribute 'tiket'"):
         audit(*documents, pair_by="tiket")
     with pytest.raises(BadInput, match="Give one of: new, old"):
-        summarise(audit(*documents, **choices), Choices(baseline="older"))
+        summarise(audit(*documents, **choices), TraceOptions(baseline="older"))
 
 
 def test_a_mode_called_single_is_held_to_it(audit):
@@ -277,6 +279,6 @@ def test_messages_are_read_in_each_providers_form(written):
     ],
 )
 def test_public_traces_give_their_known_totals(name, totals):
-    audited = audit_traces([str(SHARED / name)], Choices())
+    audited = audit_traces([str(SHARED / name)], TraceOptions())
     names = ("model_calls", "input_tokens", "output_tokens", "domain_calls", "worker_tokens")
     assert columns(audited, *names, "success", "tool_parity") == [(*totals, None, "unknown")]

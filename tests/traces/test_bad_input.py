@@ -9,7 +9,7 @@ from fairpair.cli import main
 from fairpair.system import limits
 from fairpair.system.errors import BadInput
 from fairpair.traces.audit import audit_traces
-from fairpair.traces.episodes.labels import Choices
+from fairpair.traces.options import TraceOptions
 from support.exported import played
 from support.traces import bare, langfuse, older_inspect, open_inference, otlp, steps
 
@@ -58,7 +58,7 @@ def mutated(value, pick):
 def survives(path, data):
     path.write_bytes(data)
     try:
-        rows = audit_traces([str(path)], Choices()).rows()
+        rows = audit_traces([str(path)], TraceOptions()).rows()
     except BadInput as error:
         assert str(path) in str(error)
         return False
@@ -131,7 +131,7 @@ def test_an_oversized_record_is_refused(tmp_path, monkeypatch):
     path.write_text(json.dumps({"observations": ["x" * 6 * limits.MIB]}))
     monkeypatch.setattr(limits, "TRACE_FILE_BYTES", 5 * limits.MIB)
     with pytest.raises(BadInput, match=r"big\.json: one record in it is larger than 5 MiB"):
-        audit_traces([str(path)], Choices())
+        audit_traces([str(path)], TraceOptions())
 
 
 @pytest.mark.parametrize(
@@ -148,7 +148,7 @@ def test_an_archive_that_swells_is_refused(tmp_path, monkeypatch, limit, message
     path.write_bytes(eval_file(events=[event], events_data={"messages": [{"role": "user"}] * 100}))
     monkeypatch.setattr(limits, limit, 2000)
     with pytest.raises(BadInput, match=message):
-        audit_traces([str(path)], Choices())
+        audit_traces([str(path)], TraceOptions())
 
 
 def test_spans_nested_thousands_deep_are_read(tmp_path):

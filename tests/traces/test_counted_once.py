@@ -6,7 +6,7 @@ import pytest
 
 from fairpair.traces.audit import audit_traces
 from fairpair.traces.audit.comparison import summarise
-from fairpair.traces.episodes.labels import Choices
+from fairpair.traces.options import TraceOptions
 from support.traces import GET, QUESTION, bare, open_inference, otlp, steps
 
 
@@ -14,7 +14,7 @@ from support.traces import GET, QUESTION, bare, open_inference, otlp, steps
 def audit(tmp_path):
     def audit(*documents):
         (path := tmp_path / "spans.json").write_text(json.dumps(documents))
-        return audit_traces([str(path)], Choices())
+        return audit_traces([str(path)], TraceOptions())
 
     return audit
 
@@ -114,7 +114,7 @@ def test_a_graphs_nodes_are_agents(audit):
     tax = next(score.tax for score in audited.scores if score.mode == "planner")
     assert (tax.root_tokens, tax.worker_tokens, tax.unattributed_tokens) == (110, 220, 0)
     assert [(w.label, w.domain_calls) for w in tax.workers] == [("worker 1 (analyst)", 1)]
-    assert summarise(audited, Choices()).gate.open
+    assert summarise(audited, TraceOptions()).gate.open
 
 
 def test_a_hook_before_an_agents_node_is_no_planner(audit):
@@ -127,7 +127,7 @@ def test_roles_that_a_trace_does_not_show_are_unknown_and_nobodys_fault(audit):
     flat = [step for step in flat if step[2] == "model" or step[5][0] == GET["name"]]
     told = {"fairpair.success": True, "mode": "planner", "case_id": "k"}
     plain = otlp("a", steps(False), **(told | {"mode": "single"}))
-    gate = summarise(audit(plain, otlp("b", flat, bare, **told)), Choices()).gate
+    gate = summarise(audit(plain, otlp("b", flat, bare, **told)), TraceOptions()).gate
     closing = [check for check in gate.checks if check.closes_gate]
     assert not gate.open and {"shape", "role_split"} <= {check.name for check in closing}
     assert {check.status for check in closing} == {"unknown"}

@@ -13,10 +13,10 @@ from fairpair.system import limits
 from fairpair.system.errors import FairpairError
 from fairpair.traces.audit import audit_traces
 from fairpair.traces.audit.comparison import summarise
-from fairpair.traces.episodes.labels import Choices
 from fairpair.traces.episodes.reading import stream_traces
 from fairpair.traces.files.spool import Spool
 from fairpair.traces.files.tally import RecordTally
+from fairpair.traces.options import TraceOptions
 from support.exported import Run, played
 from support.logs import Log
 from support.receivers import Receiver, attributes
@@ -62,11 +62,11 @@ def rows(scores):
 def test_an_exported_run_audits_to_the_same_results(fair, receiver, tmp_path):
     assert fair.export(otlp=receiver.url) == []
     path = saved(receiver, tmp_path)
-    audit = audit_traces([path], Choices())
+    audit = audit_traces([path], TraceOptions())
     assert rows(audit.scores) == rows(fair.scores)
     assert {score.failure_class for score in audit.scores} > {None}
     assert logs_in(path) == [fair.logs[score.key] for score in audit.scores]
-    summary = summarise(audit, Choices())
+    summary = summarise(audit, TraceOptions())
     assert summary.gate.open and summary.scripted
     assert summary.modes == fair.summary.modes
     advice = {"next_step": True, "needed": {"hours"}}  # An audit cannot be extended.
@@ -76,7 +76,7 @@ def test_an_exported_run_audits_to_the_same_results(fair, receiver, tmp_path):
 
 def test_standard_attributes_alone_give_the_same_tax(fair, receiver, tmp_path):
     fair.export(otlp=receiver.url)
-    audit = audit_traces([saved(receiver, tmp_path, standard_only=True)], Choices())
+    audit = audit_traces([saved(receiver, tmp_path, standard_only=True)], TraceOptions())
 
     def taxes(scores):
         names = (*BY_ROLE, "handoff_bytes", "root_peak_prompt", "worker_peak_prompt")
@@ -85,7 +85,7 @@ def test_standard_attributes_alone_give_the_same_tax(fair, receiver, tmp_path):
         )
 
     assert taxes(audit.scores) == taxes(fair.scores)
-    assert summarise(audit, Choices()).gate.open
+    assert summarise(audit, TraceOptions()).gate.open
 
 
 @pytest.mark.parametrize("standard_only", [False, True])
@@ -162,7 +162,9 @@ def test_a_repeated_export_sends_the_same_ids(fair, receiver):
 
 def test_an_audit_reads_langfuses_api_page_by_page(fair, receiver):
     fair.export(langfuse=True)
-    audit = audit_traces(["langfuse:from=2026-01-01T00:00+09:00&environment=default"], Choices())
+    audit = audit_traces(
+        ["langfuse:from=2026-01-01T00:00+09:00&environment=default"], TraceOptions()
+    )
     assert rows(audit.scores) == rows(fair.scores)
     with closing(Spool()) as spool:
         found = stream_traces(["langfuse:environment=default"], spool, RecordTally())
@@ -171,10 +173,10 @@ def test_an_audit_reads_langfuses_api_page_by_page(fair, receiver):
     assert len(pages) > 1 and pages[0]["fromStartTime"].startswith("2026-01-01T00:00:00+09")
     receiver.stuck = True
     with pytest.raises(FairpairError, match="same cursor twice"):
-        audit_traces(["langfuse:session=s"], Choices())
+        audit_traces(["langfuse:session=s"], TraceOptions())
     receiver.status = 401
     with pytest.raises(FairpairError, match=r"HTTP 401\. Check LANGFUSE_PUBLIC_KEY"):
-        audit_traces(["langfuse:session=s"], Choices())
+        audit_traces(["langfuse:session=s"], TraceOptions())
 
 
 def test_failures_are_warnings_that_hold_no_key(fair, receiver, monkeypatch):
@@ -203,5 +205,5 @@ def test_requests_stay_under_the_limit(fair, receiver, monkeypatch, tmp_path):
     (warning,) = fair.export(otlp=receiver.url)
     assert "too large" in warning
     assert max(size for _, _, size in receiver.requests) <= 9000
-    audit = audit_traces([saved(receiver, tmp_path)], Choices())
+    audit = audit_traces([saved(receiver, tmp_path)], TraceOptions())
     assert sum(s.tax.tokens for s in audit.scores) == sum(s.tax.tokens for s in fair.scores)

@@ -11,8 +11,8 @@ from fairpair.store import open_folder
 from fairpair.store.seaweed import running_seaweed
 from fairpair.system.errors import BadInput
 from fairpair.traces.audit import audit_traces
-from fairpair.traces.episodes.labels import Choices
 from fairpair.traces.files import records
+from fairpair.traces.options import TraceOptions
 from support.traces import langfuse, older_inspect, otlp, steps
 
 
@@ -23,7 +23,7 @@ def lines(*names):
 
 
 def audit(*paths, **choices):
-    return audit_traces(list(map(str, paths)), Choices(**choices))
+    return audit_traces(list(map(str, paths)), TraceOptions(**choices))
 
 
 def tokens(audited):

@@ -7,7 +7,7 @@ import pytest
 from fairpair.scripted.server import Call, ScriptedModel, Turn
 from fairpair.traces.audit import audit_traces
 from fairpair.traces.audit.comparison import summarise
-from fairpair.traces.episodes.labels import Choices
+from fairpair.traces.options import TraceOptions
 from support.inspect_env import inspect_python
 
 pytestmark = pytest.mark.full
@@ -41,7 +41,7 @@ def evaluated(tmp_path_factory):
 @pytest.mark.parametrize("pattern", ["eval/*", "json/*", "[ej]*/*"])
 def test_inspects_own_logs_give_the_model_servers_count(evaluated, pattern):
     folder, model = evaluated
-    audit = audit_traces(list(map(str, folder.glob(pattern))), Choices())
+    audit = audit_traces(list(map(str, folder.glob(pattern))), TraceOptions())
     rows = audit.rows()
     assert sum(row["root_tokens"] for row in rows) == model.tokens("root")
     assert sum(row["worker_tokens"] for row in rows) == model.tokens("worker") > 0
@@ -51,5 +51,5 @@ def test_inspects_own_logs_give_the_model_servers_count(evaluated, pattern):
         ("planner", True, 1, 1),
         ("handoff", True, 1, 1),
     }
-    summary = summarise(audit, Choices())
+    summary = summarise(audit, TraceOptions())
     assert summary.gate.open and summary.gate.fair_pairs == 4

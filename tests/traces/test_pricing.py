@@ -7,7 +7,7 @@ import genai_prices
 import pytest
 
 from fairpair.traces.audit import audit_traces
-from fairpair.traces.episodes.labels import Choices
+from fairpair.traces.options import TraceOptions
 
 THEN = datetime(2026, 3, 1, tzinfo=UTC)
 MODEL = "claude-sonnet-4-5"
@@ -45,7 +45,7 @@ def test_a_call_is_priced_where_its_span_tells_the_provider(tmp_path, told, pric
     }
     path = tmp_path / "spans.json"
     path.write_text(json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}))
-    (score,) = audit_traces([str(path)], Choices()).scores
+    (score,) = audit_traces([str(path)], TraceOptions()).scores
     usage = genai_prices.Usage(
         input_tokens=5000, output_tokens=100, cache_read_tokens=1000, cache_write_tokens=3000
     )

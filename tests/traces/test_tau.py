@@ -6,7 +6,7 @@ import pytest
 from fairpair.events import UserTurn
 from fairpair.traces.audit import audit_traces
 from fairpair.traces.drafts import draft_cases
-from fairpair.traces.episodes.labels import Choices
+from fairpair.traces.options import TraceOptions
 from support.traces import logs_in
 
 SHARED = Path(__file__).parents[3] / "shared" / "traces" / "tau-bench"
@@ -64,7 +64,7 @@ def test_failures_get_their_class_from_the_reference(tmp_path, as_text):
         "no_attempt": run(0.0),
     }
     failed = {"task_id": 4, "reward": 0.0, "info": {"error": "429"}, "traj": []}
-    audited = audit_traces([saved(tmp_path, [*runs.values(), failed])], Choices())
+    audited = audit_traces([saved(tmp_path, [*runs.values(), failed])], TraceOptions())
     assert [score.failure_class for score in audited.scores] == list(runs)
     first = audited.scores[0]
     assert (first.mode, first.shape, first.outcome.success) == ("results", "single", True)
@@ -76,7 +76,7 @@ def test_failures_get_their_class_from_the_reference(tmp_path, as_text):
 def test_a_copy_counts_once_and_another_file_of_the_same_name_is_another_mode(tmp_path):
     for folder, reward in (("a", 1.0), ("b", 0.0), ("copy", 1.0)):
         saved(tmp_path, [run(reward, RIGHT)], f"{folder}/results.json")
-    audited = audit_traces([str(tmp_path)], Choices())
+    audited = audit_traces([str(tmp_path)], TraceOptions())
     found = [(score.mode, score.outcome.success) for score in audited.scores]
     assert found == [("results", True), ("results-2", False)]
     assert audited.tally.merged == {"runs that came more than once": 1}
@@ -84,7 +84,7 @@ def test_a_copy_counts_once_and_another_file_of_the_same_name_is_another_mode(tm
 
 def test_a_task_becomes_one_draft_with_its_brief_and_its_reference(tmp_path):
     path = saved(tmp_path, [run(0.0, trial=n) for n in range(3)])
-    (row,) = draft_cases([path], Choices(), ()).rows
+    (row,) = draft_cases([path], TraceOptions(), ()).rows
     assert row["user"] == "You want 7 cancelled."
     assert row["solution"] == [{"tool": "cancel_order", "args": {"order_id": "7"}}]
 
@@ -136,7 +136,7 @@ def test_tau2s_user_and_its_greeting_are_not_the_agents_spend(tmp_path):
         simulation("c", 0.0, ended="user_error"),
     )
     path = saved(tmp_path, result(*played))
-    passed, failed, lost = audit_traces([path], Choices()).scores
+    passed, failed, lost = audit_traces([path], TraceOptions()).scores
     tax = passed.tax
     assert (passed.case, passed.mode, passed.outcome.success) == ("retail-3", "large", True)
     assert (tax.model_calls, tax.domain_calls, tax.tokens, tax.cost) == (2, 1, 300, 0.028)
@@ -168,7 +168,7 @@ def test_tau2s_cached_tokens_come_from_the_providers_reply_or_get_a_note(tmp_pat
     played = simulation("a", 1.0)
     played["messages"][4]["raw_data"] = raw
     del played["messages"][6:]
-    audited = audit_traces([saved(tmp_path, result(played))], Choices())
+    audited = audit_traces([saved(tmp_path, result(played))], TraceOptions())
     (root,) = audited.spend["large"]
     assert (root.tokens, root.cached_tokens) == (100, cached)
     assert any("may be more than is shown" in note for note in audited.notes()) == (not cached)
@@ -178,7 +178,7 @@ def test_tau2s_folder_of_simulations_reads_like_its_one_file(tmp_path):
     head = saved(tmp_path, result() | {"simulation_index": [{"id": "a"}, {"id": "gone"}]})
     saved(tmp_path, simulation("a", 0.0, "8"), "simulations/a.json")
     for source in (head, str(tmp_path)):
-        audited = audit_traces([source], Choices())
+        audited = audit_traces([source], TraceOptions())
         assert [(s.case, s.failure_class) for s in audited.scores] == [
             ("retail-3", "wrong_arguments")
         ]
@@ -187,7 +187,7 @@ def test_tau2s_folder_of_simulations_reads_like_its_one_file(tmp_path):
 
 @pytest.mark.full
 def test_the_public_runs_give_their_known_totals():
-    scores = audit_traces([str(SHARED)], Choices()).scores
+    scores = audit_traces([str(SHARED)], TraceOptions()).scores
     assert (len(scores), sum(score.outcome.success for score in scores)) == (100, 49)
     assert sum(score.tax.model_calls for score in scores) == 1163
     assert sum(score.tax.domain_calls for score in scores) == 577 - 41  # `think` is the agent's own

@@ -44,12 +44,12 @@ def audit(
 
     from fairpair.report.terminal import print_summary
     from fairpair.traces.audit import audit_traces, one_run
-    from fairpair.traces.episodes.labels import Choices
     from fairpair.traces.episodes.reading import formats_read
+    from fairpair.traces.options import TraceOptions
 
     if not files:
         raise BadInput(f"Name a file or a folder: fairpair audit PATH. {formats_read()}")
-    choices = Choices(
+    options = TraceOptions(
         pair_by=pair_by,
         mode_by=mode_by,
         success_by=success_by,
@@ -59,14 +59,14 @@ def audit(
         toolless_workers=tuple(toolless_workers or ()),
         waive=tuple(waive or ()),
     )
-    audited, console = audit_traces(files, choices), Console(stderr=json)
-    if needs := one_run.comparison_needs(audited, choices):
+    audited, console = audit_traces(files, options), Console(stderr=json)
+    if needs := one_run.comparison_needs(audited, options):
         summary = one_run.summarise_alone(audited)
         one_run.print_alone(audited, summary, needs, console)
     else:
         from fairpair.traces.audit.comparison import summarise
 
-        summary = summarise(audited, choices)
+        summary = summarise(audited, options)
         print_summary(summary, console)
     if json:
         _print_json(audited, summary, needs)

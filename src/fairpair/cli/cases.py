@@ -40,10 +40,10 @@ def cases(
 
     from fairpair.system import jsontext
     from fairpair.traces.drafts import draft_cases
-    from fairpair.traces.episodes.labels import Choices
+    from fairpair.traces.options import TraceOptions
 
-    choices = Choices(pair_by=pair_by, success_by=success_by, own_tools=tuple(own_tools or ()))
-    drafts = draft_cases(files, choices, secret_keys or ())
+    options = TraceOptions(pair_by=pair_by, success_by=success_by, own_tools=tuple(own_tools or ()))
+    drafts = draft_cases(files, options, secret_keys or ())
     if not drafts.rows:
         raise BadInput(
             f"{', '.join(files[:5])}: no trace shows both an instruction and a model or tool call. "

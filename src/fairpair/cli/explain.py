@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fairpair.cli.run import Cost, Count, Names
+from fairpair.cli.options import Cost, Count, Names
 from fairpair.system.errors import Unfinished
 
 if TYPE_CHECKING:
@@ -48,8 +48,8 @@ def explain(
         cohort: The cohort's file, if it has moved.
     """
     from fairpair.cli.console import notes
-    from fairpair.runs.explain import Choice, explain_run
-    from fairpair.runs.explain.choice import DEFAULT_EDITS
+    from fairpair.runs.explain import ExplainOptions, explain_run
+    from fairpair.runs.explain.options import DEFAULT_EDITS
     from fairpair.spec.cohort import Spend
     from fairpair.spec.manifest import Overrides
     from fairpair.store.run_folder import RunFolder
@@ -59,13 +59,13 @@ def explain(
         cases=case, modes=mode, model=model, base_url=base_url, api_key_env=api_key_env
     )
     cap = Spend(tokens=max_tokens, cost=max_cost)
-    choice = Choice(overrides, cohort, cap, limit, edits or DEFAULT_EDITS, again)
+    options = ExplainOptions(overrides, cohort, cap, limit, edits or DEFAULT_EDITS, again)
     with notes():
         fill_store_keys(run)
         folder = RunFolder.existing(run)
         if not dry_run:
-            fill_model_keys(choice.cohort_of(folder.manifest()))
-        result = explain_run(folder, choice, dry_run)
+            fill_model_keys(options.cohort_of(folder.manifest()))
+        result = explain_run(folder, options, dry_run)
     if json:
         _print_json(result, folder.url)
     else:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from fairpair.cli.run import Names
+from fairpair.cli.options import Names
 
 Amount = Annotated[float | None, Parameter(validator=validators.Number(gt=0, lt=1e12))]
 _SHARE = Parameter(validator=validators.Number(gt=0, lte=1))

@@ -2,19 +2,15 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Literal
 
-from cyclopts import Parameter, validators
-
+from fairpair.cli.options import Cost, Count, Names
 from fairpair.system.errors import NotShipped
 
 if TYPE_CHECKING:
     from fairpair.results.summary import Summary
     from fairpair.runs.plan import RunPlan
 
-Names = Annotated[tuple[str, ...], Parameter(consume_multiple=False)]
-Count = Annotated[int | None, Parameter(validator=validators.Number(gt=0))]
-Cost = Annotated[float | None, Parameter(validator=validators.Number(gt=0))]
 Required = Literal["ship"] | None
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from fairpair.cli.run import Cost, Count, Names
+from fairpair.cli.options import Cost, Count, Names
 
 
 def tune(

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from fairpair.cli.run import Count
+from fairpair.cli.options import Count
 
 Port = Annotated[int, Parameter(validator=validators.Number(gte=1, lte=65535))]
 

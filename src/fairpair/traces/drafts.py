@@ -24,8 +24,8 @@ from fairpair.system.jsontext import Json
 from fairpair.system.secret_forms import secrets_in_text
 from fairpair.traces.episodes import NO_CALL, TracedEpisode, episodes_of
 from fairpair.traces.episodes.calls import USUAL_OWN_TOOLS
-from fairpair.traces.episodes.labels import Choices
 from fairpair.traces.files.tally import RecordTally
+from fairpair.traces.options import TraceOptions
 from fairpair.traces.values import literal
 
 _PROSE_WORDS = 5  # A model words a longer argument anew each time.
@@ -61,10 +61,12 @@ class _TracedRun:
     reference: list[Step] | None  # the calls that its benchmark expects
 
 
-def draft_cases(sources: Sequence[str], choices: Choices, secret_keys: Sequence[str]) -> Drafts:
+def draft_cases(
+    sources: Sequence[str], options: TraceOptions, secret_keys: Sequence[str]
+) -> Drafts:
     """Return a draft for each distinct instruction in the traces, the most frequent first."""
     tally = RecordTally()
-    runs = [_run(each, choices, secret_keys) for each in episodes_of(sources, choices, tally)]
+    runs = [_run(each, options, secret_keys) for each in episodes_of(sources, options, tally)]
     groups: dict[tuple[str | None, str], list[_TracedRun]] = defaultdict(list)
     for run in (run for run in runs if run.instruction):
         groups[run.name, _wording(run.brief or run.instruction)].append(run)
@@ -77,7 +79,7 @@ def draft_cases(sources: Sequence[str], choices: Choices, secret_keys: Sequence[
     return Drafts(rows, traces, traces - sum(map(len, groups.values())), tally.notes()[1:])
 
 
-def _run(episode: TracedEpisode, choices: Choices, secret_keys: Sequence[str]) -> _TracedRun:
+def _run(episode: TracedEpisode, options: TraceOptions, secret_keys: Sequence[str]) -> _TracedRun:
     raw = Timeline(episode.events)
     replies = (call.response.message for call in raw.model_calls if call.response)
     given = [call.parsed() for reply in replies if reply for call in reply.tool_calls]
@@ -100,10 +102,10 @@ def _run(episode: TracedEpisode, choices: Choices, secret_keys: Sequence[str]) -
     verdict = timeline.judged and timeline.judged.verdict
     unfinished = timeline.ended.reason not in ("finished", "unknown")
     outline, stated = episode.outline, episode.calls and episode.calls.trace.case
-    by_name = choices.pair_by != "instruction" if choices.pair_by else outline.names_case
+    by_name = options.pair_by != "instruction" if options.pair_by else outline.names_case
     asks = [ask for agent in team.agents for ask in agent.asks]
     equipped = any(call.request.tools for call in timeline.model_calls)
-    calls = _asked(team, timeline, choices) if "tool_calls" in outline.gaps else _made(timeline)
+    calls = _asked(team, timeline, options) if "tool_calls" in outline.gaps else _made(timeline)
     return _TracedRun(
         source=masking.masked(f"{Path(outline.file).name} {outline.trace}"),
         name=hidden(timeline.case.world_id)[:150] if by_name else None,
@@ -126,9 +128,9 @@ def _made(timeline: Timeline) -> Iterator[tuple[str, Json]]:
             yield call.request.name, call.request.arguments
 
 
-def _asked(team: Team, timeline: Timeline, choices: Choices) -> Iterator[tuple[str, Json]]:
+def _asked(team: Team, timeline: Timeline, options: TraceOptions) -> Iterator[tuple[str, Json]]:
     """With no span for any tool, the replies show the calls."""
-    own = (*timeline.started.spawn_tools, *USUAL_OWN_TOOLS, *choices.own_tools)
+    own = (*timeline.started.spawn_tools, *USUAL_OWN_TOOLS, *options.own_tools)
     spawning = {spawn.ask for spawn in team.spawns}
     asks = (ask for agent in team.agents for ask in agent.asks if ask not in spawning)
     for ask in sorted(asks, key=lambda ask: ask.model_call.event):

@@ -10,7 +10,7 @@ from fairpair.recorder.recording import Halt
 from fairpair.results.explanations import Explanation
 from fairpair.results.repair_rule import next_move
 from fairpair.runs.explain.allowance import Allowance, Amount, CapReached
-from fairpair.runs.explain.plan import Candidate, Suspect
+from fairpair.runs.explain.plan import Candidate, PendingFailure
 from fairpair.store.explanations import save_explanation, save_repair
 from fairpair.store.run_folder import RunFolder
 from fairpair.system.errors import BadInput, WorldError
@@ -28,11 +28,11 @@ class Experimenter:
         self._stack = stack
         self._allowance = allowance
 
-    def test(self, suspect: Suspect) -> bool:
+    def test(self, failure: PendingFailure) -> bool:
         """Try the edits in turn until one is confirmed. False if the cap or a halt came first."""
-        found = suspect.explanation
-        events, void = self._tape(suspect), 0
-        for candidate in suspect.candidates:
+        found = failure.explanation
+        events, void = self._tape(failure), 0
+        for candidate in failure.candidates:
             record = candidate.record
             # Edits of one step share their control, which is the same experiment for each.
             controls = (each.control for each in found.edits if each.event == record.event)
@@ -59,12 +59,12 @@ class Experimenter:
                 break
         return True
 
-    def _tape(self, suspect: Suspect) -> list[Event]:
+    def _tape(self, failure: PendingFailure) -> list[Event]:
         """With another model, today's requests name that one, which is no divergence."""
-        found = suspect.explanation
+        found = failure.explanation
         return [
             replace(event, model=found.model)
-            if isinstance(event, ModelRequest) and event.model == suspect.taped_model
+            if isinstance(event, ModelRequest) and event.model == failure.taped_model
             else event
             for event in self._run.events(found.log)
         ]

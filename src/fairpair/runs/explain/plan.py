@@ -14,7 +14,7 @@ from fairpair.results.explanations import Explanation, TriedEdit
 from fairpair.results.repair_rule import FEWEST_TRIES, MOST_TRIES
 from fairpair.results.summary import Summary
 from fairpair.runs.explain.allowance import Amount
-from fairpair.runs.explain.choice import Choice
+from fairpair.runs.explain.options import ExplainOptions
 from fairpair.runs.publish import published_scores
 from fairpair.spec.cohort import Cohort, Spend
 from fairpair.spec.manifest import digest_of
@@ -33,7 +33,7 @@ class Candidate:
 
 
 @attrs.frozen
-class Suspect:
+class PendingFailure:
     """A failure to test. Its explanation is filled in as the tries are played."""
 
     explanation: Explanation
@@ -61,19 +61,19 @@ class ExplainPlan:
     scores: list[EpisodeScore]
     explanations: list[Explanation]
     changed: list[Explanation]  # those that the store does not have in this form
-    suspects: list[Suspect]
+    pending: list[PendingFailure]
 
 
-def plan_explanations(run: RunFolder, choice: Choice) -> ExplainPlan:
+def plan_explanations(run: RunFolder, options: ExplainOptions) -> ExplainPlan:
     """Find each chosen failure's edits, less what is paid for already. Raises BadInput."""
     manifest, summary = run.manifest(), run.finished_summary()
     scores = published_scores(run)
-    failures = choice.failures(scores)
+    failures = options.failures(scores)
     _check_reset(run, scores)
-    cohort = choice.cohort_of(manifest)
+    cohort = options.cohort_of(manifest)
     stored = {each.log: each for each in stored_explanations(run)}
     explanations, changed = [], []
-    suspects: list[Suspect] = []
+    pending: list[PendingFailure] = []
     for score in failures:
         if score.mode not in cohort.modes:
             raise BadInput(
@@ -93,22 +93,22 @@ def plan_explanations(run: RunFolder, choice: Choice) -> ExplainPlan:
             model_judged=score.model_judged,
         )
         old = stored.get(score.log)
-        full = choice.limit is not None and len(suspects) >= choice.limit
+        full = options.limit is not None and len(pending) >= options.limit
         # Tries with one model are no evidence about another, so they are never added up.
         paid = old and old.edits and (old.confirmed or (old.settled and old.model != found.model))
-        if old and (full or (paid and not choice.again)):
+        if old and (full or (paid and not options.again)):
             explanations.append(old)
             continue
-        if old and old.model == found.model and not choice.again:
+        if old and old.model == found.model and not options.again:
             found = old.model_copy(deep=True)
-        candidates = _candidates(run.events(score.log), found, choice.edits, scores)
+        candidates = _candidates(run.events(score.log), found, options.edits, scores)
         explanations.append(found)
         # An earlier result stands until a new try replaces it.
         changed += [found] * (not old or (not candidates and found != old))
         if candidates and not full:
-            suspects.append(Suspect(found, candidates, before.name if before else None))
-    cap = choice.cap_for(cohort)
-    return ExplainPlan(cohort, cap, summary, scores, explanations, changed, suspects)
+            pending.append(PendingFailure(found, candidates, before.name if before else None))
+    cap = options.cap_for(cohort)
+    return ExplainPlan(cohort, cap, summary, scores, explanations, changed, pending)
 
 
 def _check_reset(run: RunFolder, scores: Sequence[EpisodeScore]) -> None:

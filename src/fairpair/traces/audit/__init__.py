@@ -16,10 +16,10 @@ from fairpair.system.jsontext import Json
 from fairpair.traces.audit.gaps import gap_notes, gaps_of, without_guesses
 from fairpair.traces.audit.spend import RoleSpend, added, spend_of
 from fairpair.traces.episodes import episodes_of
-from fairpair.traces.episodes.labels import Choices
 from fairpair.traces.episodes.pairing import Outline
 from fairpair.traces.episodes.sharing import SharedParts
 from fairpair.traces.files.tally import RecordTally
+from fairpair.traces.options import TraceOptions
 from fairpair.traces.values import without_secrets
 
 
@@ -69,12 +69,12 @@ class Audit:
         return [*found, *self.tally.notes()]
 
 
-def audit_traces(sources: Sequence[str], choices: Choices) -> Audit:
+def audit_traces(sources: Sequence[str], options: TraceOptions) -> Audit:
     """Read traces, and score each one that holds a model call or a tool call."""
     outlines, scores, gaps, tally = [], [], [], RecordTally()
     spend: dict[str, dict[tuple[str, str], RoleSpend]] = defaultdict(dict)
     shared = SharedParts()
-    for episode in episodes_of(sources, choices, tally):
+    for episode in episodes_of(sources, options, tally):
         timeline = Timeline(episode.events)
         score = score_attributed(timeline, team := attribute(timeline))
         gaps.append(gaps_of(episode, score))
@@ -93,7 +93,7 @@ def audit_traces(sources: Sequence[str], choices: Choices) -> Audit:
     # Nothing else tells that another tool's case needs any tool.
     worked = {outline.started.case.id for outline in outlines if outline.called}
     for outline, score in zip(outlines, scores, strict=True):
-        if not (outline.exported or choices.cases) and score.case not in worked:
+        if not (outline.exported or options.cases) and score.case not in worked:
             score.needs_tools = False
     by_mode = {mode: list(totals.values()) for mode, totals in spend.items()}
     return Audit(outlines, with_controls(scores), gaps, by_mode, tally)

@@ -13,13 +13,13 @@ from fairpair.spec.world import WorldSpec
 from fairpair.system.errors import BadInput
 from fairpair.traces.audit import Audit
 from fairpair.traces.audit.advice import reword_advice
-from fairpair.traces.episodes.labels import Choices
+from fairpair.traces.options import TraceOptions
 from fairpair.traces.own import ExportedRun
 
 _UNREAD_ROLES = "The traces do not show whose model calls are whose, so this is unknown."
 
 
-def summarise(audit: Audit, choices: Choices) -> Summary:
+def summarise(audit: Audit, options: TraceOptions) -> Summary:
     """Return the summary of an audit: the gate, the totals and the comparisons."""
     starts = [outline.started for outline in audit.outlines]
     runs = list(dict.fromkeys(outline.run for outline in audit.outlines))
@@ -31,7 +31,7 @@ def summarise(audit: Audit, choices: Choices) -> Summary:
         run_id="audit",
         created=starts[0].at,
         cohort_path="",
-        cohort=_cohort(audit, choices, run),
+        cohort=_cohort(audit, options, run),
         cases=[*cases.values(), *unplayed],
         fingerprint=Fingerprint(),
     )
@@ -76,17 +76,17 @@ def _blame_nobody(check: CheckResult, audit: Audit) -> None:
         check.fix = ROLES_FIX_START
 
 
-def _cohort(audit: Audit, choices: Choices, run: ExportedRun) -> Cohort:
+def _cohort(audit: Audit, options: TraceOptions, run: ExportedRun) -> Cohort:
     """All that the gate asks of a cohort. Traces name no world, agent or provider."""
     shapes = {outline.started.mode: outline.started.shape for outline in audit.outlines}
     compared = sorted(name for name, shape in shapes.items() if shape != "script")
-    if choices.baseline and choices.baseline not in compared:
+    if options.baseline and options.baseline not in compared:
         raise BadInput(
-            f"--baseline {choices.baseline} is no mode of these traces. "
+            f"--baseline {options.baseline} is no mode of these traces. "
             f"Give one of: {', '.join(compared[:20])}."
         )
     told = {outline.run.baseline for outline in audit.outlines if outline.run}
-    first = {choices.baseline} if choices.baseline else told
+    first = {options.baseline} if options.baseline else told
     order = sorted(shapes, key=lambda name: (name not in first, shapes[name] != "single", name))
     twins = {name: original for name, original in run.twins if original in shapes}
     modes = {
@@ -101,6 +101,6 @@ def _cohort(audit: Audit, choices: Choices, run: ExportedRun) -> Cohort:
         world=WorldSpec(kind="traces"),
         model=ModelSpec.model_construct(name="unknown"),
         modes=modes,
-        gate=GateSpec.model_validate({"waive": list(dict.fromkeys(choices.waive + run.waive))}),
+        gate=GateSpec.model_validate({"waive": list(dict.fromkeys(options.waive + run.waive))}),
         decision=run.decision,
     )

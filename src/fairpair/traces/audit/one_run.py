@@ -14,7 +14,7 @@ from fairpair.results.summary import CheckResult, Gate, Summary
 from fairpair.spec.cohort import CHECKS
 from fairpair.traces.audit import Audit
 from fairpair.traces.audit.spend import RoleSpend, added
-from fairpair.traces.episodes.labels import Choices
+from fairpair.traces.options import TraceOptions
 
 _ROLES = ("root", "worker", "auxiliary", "unattributed")
 _WORKERS_SHOWN = 15
@@ -25,7 +25,7 @@ _NEEDS = {
 }
 
 
-def comparison_needs(audit: Audit, choices: Choices) -> list[str]:
+def comparison_needs(audit: Audit, options: TraceOptions) -> list[str]:
     """Return what a comparison lacks: `modes`, `cases` or `verdicts`. With none, it is made."""
     scores = [score for score in audit.scores if score.shape != "script"]
     modes_of_case = Counter(case for case, _ in {(score.case, score.mode) for score in scores})
@@ -37,10 +37,10 @@ def comparison_needs(audit: Audit, choices: Choices) -> list[str]:
         "cases": several
         and max(modes_of_case.values()) < 2
         and all("mode" in gaps for gaps in audit.gaps),
-        "verdicts": not (judged or "judged" in choices.waive),
+        "verdicts": not (judged or "judged" in options.waive),
     }
     # Whoever names a baseline, or a verdict that is not there, has asked for the gate's word.
-    asked = choices.baseline or (choices.success_by and not judged)
+    asked = options.baseline or (options.success_by and not judged)
     return [] if asked else [need for need, lacking in lacks.items() if lacking]
 
 

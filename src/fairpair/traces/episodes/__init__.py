@@ -18,12 +18,12 @@ from fairpair.system.errors import BadInput
 from fairpair.traces import conventions, own
 from fairpair.traces.episodes import labels, pairing, repeats, turns
 from fairpair.traces.episodes.calls import USUAL_OWN_TOOLS, Calls
-from fairpair.traces.episodes.labels import Choices
 from fairpair.traces.episodes.pairing import SHAPES, Outline
 from fairpair.traces.episodes.reading import stream_traces
 from fairpair.traces.episodes.sharing import SharedParts
 from fairpair.traces.files.spool import Spool
 from fairpair.traces.files.tally import RecordTally
+from fairpair.traces.options import TraceOptions
 from fairpair.traces.spans import BrokenTrace, Trace
 from fairpair.traces.values import iso, text, whole
 
@@ -40,18 +40,18 @@ class TracedEpisode:
 
 
 def episodes_of(
-    sources: Sequence[str], choices: Choices, tally: RecordTally
+    sources: Sequence[str], options: TraceOptions, tally: RecordTally
 ) -> Iterator[TracedEpisode]:
     """Yield an episode for each trace that has a model call or a tool call, oldest first."""
-    cases = _case_file(choices)
+    cases = _case_file(options)
     with closing(Spool()) as spool:
-        outlines = _outlines(stream_traces(sources, spool, tally), spool, choices, cases, tally)
+        outlines = _outlines(stream_traces(sources, spool, tally), spool, options, cases, tally)
         outlines.sort(key=lambda outline: outline.started.at)
-        own_tools = pairing.pair(outlines, choices)
+        own_tools = pairing.pair(outlines, options)
         for outline in outlines:
             kept = spool.take(outline.number)
             if isinstance(kept, Calls):
-                rest = _events(kept, outline, own_tools, choices)
+                rest = _events(kept, outline, own_tools, options)
                 yield TracedEpisode(outline, [outline.started, *rest], kept)
             else:
                 yield TracedEpisode(outline, [outline.started, *kept[1:]])
@@ -60,7 +60,7 @@ def episodes_of(
 def _outlines(
     traces: Iterator[Trace],
     spool: Spool,
-    choices: Choices,
+    options: TraceOptions,
     cases: dict[str, Case],
     tally: RecordTally,
 ) -> list[Outline]:
@@ -68,7 +68,7 @@ def _outlines(
     for trace in traces:
         try:
             if log := trace.log or own.restore(trace):
-                found.append(_own_outline(trace, log, spool.keep(log), choices))
+                found.append(_own_outline(trace, log, spool.keep(log), options))
                 continue
             repeats.count_once(trace, tally)
             calls = Calls(trace)
@@ -83,13 +83,13 @@ def _outlines(
             continue
         for key in keys:
             spool.is_new(key)
-        found.append(_outline(calls, spool.keep(calls), choices, cases, shared))
+        found.append(_outline(calls, spool.keep(calls), options, cases, shared))
     # A client's instrumentation that does not see the framework's spans starts traces of its own.
     for number, key in lone:
         if spool.holds(key):
             tally.merge(repeats.TWICE)
         else:
-            found.append(_outline(spool.take(number), number, choices, cases, shared))
+            found.append(_outline(spool.take(number), number, options, cases, shared))
     return found
 
 
@@ -99,12 +99,12 @@ def _response_keys(calls: Calls) -> list[str]:
     return [f"reply {id_} {usage.input} {usage.output}" for id_, usage in marks if id_ and usage]
 
 
-def _own_outline(trace: Trace, log: list[Event], number: int, choices: Choices) -> Outline:
+def _own_outline(trace: Trace, log: list[Event], number: int, options: TraceOptions) -> Outline:
     started = Timeline(log).started
-    if choices.mode_by:
-        started = replace(started, mode=labels.mode_name(trace, choices) or started.mode)
-    if choices.toolless_workers and started.toolless_workers is not True:
-        declared = (*(started.toolless_workers or ()), *choices.toolless_workers)
+    if options.mode_by:
+        started = replace(started, mode=labels.mode_name(trace, options) or started.mode)
+    if options.toolless_workers and started.toolless_workers is not True:
+        declared = (*(started.toolless_workers or ()), *options.toolless_workers)
         started = replace(started, toolless_workers="*" in declared or declared)
     outline = Outline(number, trace.file, trace.id, started, exported=True, names_case=True)
     outline.called = {event.name for event in log if isinstance(event, ToolRequest)}
@@ -113,10 +113,10 @@ def _own_outline(trace: Trace, log: list[Event], number: int, choices: Choices) 
 
 
 def _outline(
-    calls: Calls, number: int, choices: Choices, cases: dict[str, Case], shared: SharedParts
+    calls: Calls, number: int, options: TraceOptions, cases: dict[str, Case], shared: SharedParts
 ) -> Outline:
     trace, instruction = calls.trace, labels.instruction(calls)
-    case_id = labels.case_id(calls, choices)
+    case_id = labels.case_id(calls, options)
     scenario, level = (text(labels.stated(trace, key)) or None for key in ("scenario", "level"))
     plain = Case(id=case_id, instruction=instruction, scenario=scenario, level=level)
     stated = trace.case and trace.case.model_copy(update={"id": case_id})
@@ -124,11 +124,11 @@ def _outline(
     started = Started(
         at=iso(calls.start),
         case=cases.get(case_id) or cases.get(instruction.strip()) or stated or plain,
-        mode=labels.mode_name(trace, choices) or "",
+        mode=labels.mode_name(trace, options) or "",
         trial=whole(labels.stated(trace, "fairpair.trial", "trial", "epoch")) or 0,
         shape="single",
         spawn_tools=tuple(sorted(spawns)),
-        toolless_workers="*" in choices.toolless_workers or choices.toolless_workers or False,
+        toolless_workers="*" in options.toolless_workers or options.toolless_workers or False,
         write_tools=trace.write_tools,
         source=trace.format,
     )
@@ -148,24 +148,24 @@ def _outline(
         called={scope.name for _, scope in calls.tool_spans},
         model_tools=calls.model_tools() | set(trace.own_tools),
     )
-    outline.restate(shape=outline.told_shape or _seen_shape(calls, outline, choices))
+    outline.restate(shape=outline.told_shape or _seen_shape(calls, outline, options))
     return outline
 
 
-def _seen_shape(calls: Calls, outline: Outline, choices: Choices) -> Shape:
+def _seen_shape(calls: Calls, outline: Outline, options: TraceOptions) -> Shape:
     stated = {text(e.span.attributes.get(conventions.ROLE)) for e in calls.exchanges}
     if outline.started.spawn_tools or any(role.startswith("worker") for role in stated):
         return "planner"
     if "" not in stated:
         return "single"
-    own_tools = (*outline.model_tools, *USUAL_OWN_TOOLS, *choices.own_tools)
-    team = attribute(Timeline([outline.started, *_events(calls, outline, own_tools, choices)]))
+    own_tools = (*outline.model_tools, *USUAL_OWN_TOOLS, *options.own_tools)
+    team = attribute(Timeline([outline.started, *_events(calls, outline, own_tools, options)]))
     delegates = any(agent.role == "worker" or agent.spawn_tools for agent in team.agents)
     return "planner" if delegates or team.spawns else "single"
 
 
 def _events(
-    calls: Calls, outline: Outline, own_tools: Sequence[str], choices: Choices
+    calls: Calls, outline: Outline, own_tools: Sequence[str], options: TraceOptions
 ) -> list[Event]:
     """Return all the events after the first."""
     timed = [*calls.events(own_tools, outline.told_shape == "single"), *turns.turn_events(calls)]
@@ -175,16 +175,16 @@ def _events(
         for _, e in sorted(timed, key=itemgetter(0))
     ]
     events.append(ended := labels.ending(calls))
-    if verdict := labels.verdict(calls.trace, choices):
+    if verdict := labels.verdict(calls.trace, options):
         events.append(Judged(t=ended.t, verdict=verdict))
     return [*events, *calls.gradings()]
 
 
-def _case_file(choices: Choices) -> dict[str, Case]:
+def _case_file(options: TraceOptions) -> dict[str, Case]:
     """Return the user's cases, by id and by instruction."""
-    if choices.cases is None:
+    if options.cases is None:
         return {}
     from fairpair.spec.casefile import read_cases
 
-    cases = read_cases(choices.cases).cases
+    cases = read_cases(options.cases).cases
     return {case.instruction.strip(): case for case in cases} | {case.id: case for case in cases}

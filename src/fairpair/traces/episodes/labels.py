@@ -1,7 +1,6 @@
 """What a trace says about its episode: the case, the mode, the answer and the verdict."""
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from fairpair.traces.episodes.calls import Calls
 from fairpair.traces.episodes.turns import working_seconds
 from fairpair.traces.files.sources import stem_of
 from fairpair.traces.messages import MessageReader
+from fairpair.traces.options import TraceOptions
 from fairpair.traces.own import RUN, ExportedRun
 from fairpair.traces.spans import BrokenTrace, Trace
 from fairpair.traces.values import decoded, first, text, without_secrets
@@ -21,20 +21,6 @@ from fairpair.traces.values import decoded, first, text, without_secrets
 _PASSED = {"c", "true", "yes", "pass", "passed", "correct", "success"}
 _NAMES_A_CASE = ("fairpair.case", "case_id", "case", "sample_id")
 _FAILED = {"i", "n", "false", "no", "fail", "failed", "incorrect", "failure"}
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Choices:
-    """What the user says about traces. Each `_by` names an attribute."""
-
-    pair_by: str | None = None
-    mode_by: str | None = None
-    success_by: str | None = None
-    baseline: str | None = None
-    cases: Path | None = None
-    own_tools: tuple[str, ...] = ()
-    toolless_workers: tuple[str, ...] = ()
-    waive: tuple[str, ...] = ()
 
 
 def stated(trace: Trace, *names: str) -> Any:
@@ -60,12 +46,12 @@ def exported_run(trace: Trace) -> ExportedRun | None:
     return ExportedRun(baseline=baseline) if baseline else None
 
 
-def case_id(calls: Calls, choices: Choices) -> str:
+def case_id(calls: Calls, options: TraceOptions) -> str:
     """Return the case that a trace names, or else an id made from its instruction."""
-    if choices.pair_by and choices.pair_by != "instruction":
-        return _required(calls.trace, choices.pair_by, "--pair-by")
+    if options.pair_by and options.pair_by != "instruction":
+        return _required(calls.trace, options.pair_by, "--pair-by")
     named = stated(calls.trace, *_NAMES_A_CASE)
-    if named is not None and not choices.pair_by:
+    if named is not None and not options.pair_by:
         return text(named)
     words = instruction(calls).split()
     slug = re.sub(r"\W+", "-", without_secrets(" ".join(words)[:2000]).lower()).strip("-")
@@ -73,14 +59,14 @@ def case_id(calls: Calls, choices: Choices) -> str:
     return f"{slug[:32]}-{digest_of(words)[:8]}" if words else calls.trace.id
 
 
-def mode_name(trace: Trace, choices: Choices) -> str | None:
+def mode_name(trace: Trace, options: TraceOptions) -> str | None:
     """Return the mode that a trace names, if any."""
-    if choices.mode_by == "file":
+    if options.mode_by == "file":
         return stem_of(trace.file)
-    if choices.mode_by == "folder" and stated(trace, "folder") is None:
+    if options.mode_by == "folder" and stated(trace, "folder") is None:
         return Path(trace.folder).absolute().name
-    if choices.mode_by:
-        return _required(trace, choices.mode_by, "--mode-by")
+    if options.mode_by:
+        return _required(trace, options.mode_by, "--mode-by")
     return text(stated(trace, "fairpair.mode", "mode", "variant")) or None
 
 
@@ -123,9 +109,9 @@ def ending(calls: Calls) -> Ended:
     )
 
 
-def verdict(trace: Trace, choices: Choices) -> Verdict | None:
+def verdict(trace: Trace, options: TraceOptions) -> Verdict | None:
     """Return the judge's verdict, or None if the trace has none."""
-    if name := choices.success_by:
+    if name := options.success_by:
         return _verdict(trace.scores[name] if name in trace.scores else stated(trace, name))
     if trace.verdict:
         return trace.verdict

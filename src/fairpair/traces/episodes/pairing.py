@@ -11,7 +11,7 @@ from fairpair.events import Started, Tool
 from fairpair.spec.mode import Shape
 from fairpair.system import globs
 from fairpair.traces.episodes.calls import USUAL_OWN_TOOLS
-from fairpair.traces.episodes.labels import Choices
+from fairpair.traces.options import TraceOptions
 from fairpair.traces.own import ExportedRun
 
 SHAPES: tuple[Shape, ...] = get_args(Shape)
@@ -43,13 +43,13 @@ class Outline:
         self.started = replace(self.started, **changes)
 
 
-def pair(outlines: Sequence[Outline], choices: Choices) -> tuple[str, ...]:
+def pair(outlines: Sequence[Outline], options: TraceOptions) -> tuple[str, ...]:
     """Complete each outline's first event, and return the tools that are the agents' own."""
     imported = [outline for outline in outlines if not outline.exported]
     # A spawn that started no worker in one trace is known from the others.
     spawns = {name for outline in imported for name in outline.started.spawn_tools}
     inner = {name for outline in imported for name in outline.model_tools}
-    own_tools = (*sorted(spawns | inner), *USUAL_OWN_TOOLS, *choices.own_tools)
+    own_tools = (*sorted(spawns | inner), *USUAL_OWN_TOOLS, *options.own_tools)
     spawn_tools = tuple(sorted(spawns))
     for outline in imported:
         if not outline.told_shape and spawns & {*outline.offered, *outline.asked}:

@@ -1,26 +1,23 @@
 """What a cohort will spend and can show, before it is run."""
 
 import math
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
-from typing import Literal
-
-from pydantic import BaseModel
 
 from fairpair.analysis.score import score_episode
 from fairpair.analysis.scores import EpisodeScore, Tax
 from fairpair.episode.stack import Stack
 from fairpair.providers.prices import prices_of
 from fairpair.results import tables
-from fairpair.results.decision import sentences
 from fairpair.results.decision.projection import deviation_of, smallest_difference, units_to_show
 from fairpair.results.decision.rule import READINGS
 from fairpair.results.looks import LookPlan
 from fairpair.results.paired import Paired, is_lost
+from fairpair.runs.forecast.figures import EpisodeForecast, Forecast, Guesses
+from fairpair.runs.forecast.wording import on_power, on_spend
 from fairpair.runs.hooks import running_hooks
 from fairpair.runs.tally import Tally
 from fairpair.spec.case import Case
@@ -29,61 +26,14 @@ from fairpair.store import open_folder
 from fairpair.store.run_folder import RunFolder
 from fairpair.system.errors import FairpairError
 
+__all__ = ["Guesses", "forecast"]
+
 _FIGURES = ("tokens", "cost", "seconds")
 _USER_FIGURES = ("user_tokens", "user_cost")
 _GRADER_FIGURES = ("grader_tokens", "grader_cost")
 _REHEARSED = 16  # cases
 _DISAGREEMENT = 0.3  # the share of pairs in which just one mode succeeds, where nothing tells
 _OUTPUT_SHARE = 0.1  # of guessed tokens
-
-
-@dataclass(frozen=True, slots=True)
-class Guesses:
-    """What the user expects. Each one that is given replaces what the last run showed."""
-
-    tokens: float | None = None  # of one episode, as are the next two
-    cost: float | None = None
-    seconds: float | None = None
-    disagreement: float | None = None
-    difference: float = 0.1
-
-
-class EpisodeForecast(BaseModel):
-    """What one episode of a mode spends, on average."""
-
-    tokens: float | None = None
-    cost: float | None = None
-    seconds: float | None = None
-    user_tokens: float | None = 0  # of the simulated user, beside the agent's
-    user_cost: float | None = 0
-    grader_tokens: float | None = 0  # likewise
-    grader_cost: float | None = 0
-
-
-class Forecast(BaseModel):
-    """The result of `plan`. None means unknown, or beyond any cohort."""
-
-    name: str
-    source: Literal["last run", "rehearsal", "guesses"]
-    run: str | None = None
-    scripted: bool
-    cases: int
-    units: int
-    pairs: int  # of each comparison
-    episodes: int
-    tokens: int | None
-    cost: float | None
-    hours: float | None
-    user_tokens: int | None = 0  # the simulated user's part of `tokens`
-    grader_tokens: int | None = 0  # and the grader's
-    per_episode: dict[str, EpisodeForecast]
-    looks: list[int]  # the units at which it may stop; the last is all
-    smallest_difference: float | None = None  # that four runs in five would show
-    difference: float
-    pairs_for_difference: int | None = None
-    margin: float
-    pairs_for_margin: int | None = None  # to show that an equal mode is within it
-    sentences: list[str] = []
 
 
 def forecast(cohort: Cohort, store: str | Path, guesses: Guesses) -> Forecast:
@@ -141,7 +91,7 @@ def forecast(cohort: Cohort, store: str | Path, guesses: Guesses) -> Forecast:
         difference=guesses.difference,
         margin=cohort.decision.margin,
     )
-    found.sentences = list(_on_spend(found, cohort, guesses))
+    found.sentences = list(on_spend(found, cohort, guesses))
     if len(names) > 1:
         size, alpha = pairs / found.units, plan.alpha(len(plan.sizes)) / (len(names) - 1)
         deviation, basis = _deviation(cohort, usable if run else [], guesses, size)
@@ -150,7 +100,7 @@ def forecast(cohort: Cohort, store: str | Path, guesses: Guesses) -> Forecast:
             (units := units_to_show(gap, deviation, alpha)) and math.ceil(units * size)
             for gap in (found.difference, found.margin)
         )
-        found.sentences += [*_on_power(found, cohort), basis]
+        found.sentences += [*on_power(found, cohort), basis]
     return found
 
 
@@ -236,56 +186,3 @@ def _deviation(
 def _kept(size: float) -> float:
     """The share of a pair's variance that a unit's mean keeps, if half of it is the unit's own."""
     return (1 + 1 / size) / 2
-
-
-def _on_spend(found: Forecast, cohort: Cohort, guesses: Guesses) -> Iterator[str]:
-    yield (
-        f"{found.name} has {found.pairs:,} pairs for each comparison, in {found.units:,} "
-        f"independent cases or scenarios, and {found.episodes:,} episodes in all."
-    )
-    source = {
-        "last run": f"the last run, {found.run}",
-        "rehearsal": "a rehearsal of some cases",
-        "guesses": "your guesses",
-    }[found.source]
-    if found.source != "guesses" and (guesses.tokens or guesses.cost or guesses.seconds):
-        source = f"your guesses and {source}"
-    if spent := sentences.outlay(found.tokens, found.cost, found.hours):
-        yield f"By {source}, it takes about {spent}{sentences.SCRIPTED * found.scripted}."
-    for who, part in (("simulated user", found.user_tokens), ("grader", found.grader_tokens)):
-        if spent and part:
-            yield f"That includes the {who}'s {part:,} tokens."
-        elif spent and part is None:
-            yield f"That leaves out the {who}, whose spend is unknown before a first run."
-    if found.tokens is None and found.cost is None:
-        yield "Its spend is unknown. Run a few cases, or guess an episode with --tokens or --cost."
-    elif found.cost is None:
-        yield "Its cost is unknown. Give the models prices, or guess one episode with --cost."
-    if found.hours is None:
-        yield "Its time is unknown. Guess one episode with --seconds."
-    cap = cohort.spend
-    if (found.cost or 0) > (cap.cost or math.inf) or (found.tokens or 0) > (cap.tokens or math.inf):
-        yield "That is over the cap in [spend], so the run would stop with no comparison."
-    if len(found.looks) > 1:
-        looks = ", ".join(f"{size:,}" for size in found.looks[:-1])
-        yield f"It may stop early, after {looks} cases or scenarios."
-    elif cohort.decision.stop_early:
-        yield "It is too small to stop early."
-
-
-def _on_power(found: Forecast, cohort: Cohort) -> Iterator[str]:
-    metric = sentences.METRIC_NAMES[cohort.decision.metric]
-    if found.smallest_difference is None:
-        yield f"It is too small to show any difference in {metric} reliably."
-    else:
-        yield (
-            f"The smallest difference in {metric} that it would show, four times in five, is "
-            f"{100 * found.smallest_difference:.0f} points."
-        )
-    if pairs := found.pairs_for_difference:
-        yield f"Showing a gain of {100 * found.difference:g} points takes about {pairs:,} pairs."
-    if pairs := found.pairs_for_margin:
-        yield (
-            f"Showing that an equal mode is at most {100 * found.margin:g} points worse takes "
-            f"about {pairs:,} pairs."
-        )

@@ -42,7 +42,7 @@ class Control:
 
 
 @dataclass(slots=True)
-class Trial:
+class CheckedCase:
     """What became of one case."""
 
     case: Case
@@ -56,39 +56,39 @@ class Trial:
     side_by_side: bool = False
 
 
-def with_trial_modes(cohort: Cohort) -> Cohort:
+def with_control_modes(cohort: Cohort) -> Cohort:
     """Return the cohort with the two controls, and without the grader, which needs a model."""
     ours = {NOP: Mode(shape="script", agent="nop"), SCRIPT: Mode(shape="script", agent="script")}
     changes = {"modes": cohort.modes | ours, "scoring": Scoring()}
     return cohort.with_grader(None).model_copy(update=changes)
 
 
-def run_trials(stack: Stack) -> list[Trial]:
+def play_controls(stack: Stack) -> list[CheckedCase]:
     """Play each case with no action and with its solution, and look at the state around them."""
     cases = [case for case in stack.cases if not case.paraphrase_of]
     if stack.cohort.world.kind == "functions":  # Only the user's agent can run a solution.
         idle = _each(stack, lambda case: _play(stack, case, NOP), cases, stack.concurrency)
-        return [Trial(case, nop, case, {}, []) for case, nop in zip(cases, idle, strict=True)]
+        return [CheckedCase(case, nop, case, {}, []) for case, nop in zip(cases, idle, strict=True)]
     # Every look at a first state comes before any solution, which a leak would carry over.
-    trials = _each(stack, lambda case: _begin(stack, case), cases, stack.concurrency)
-    solvable = [trial for trial in trials if trial.case.solution is not None]
-    solvable.sort(key=lambda trial: not may_write(trial))
-    for trial in solvable[:_SIDE_BY_SIDE_CASES]:
-        _solve(stack, trial, side_by_side=stack.concurrency > 1)
+    results = _each(stack, lambda case: _begin(stack, case), cases, stack.concurrency)
+    solvable = [result for result in results if result.case.solution is not None]
+    solvable.sort(key=lambda result: not may_write(result))
+    for result in solvable[:_SIDE_BY_SIDE_CASES]:
+        _solve(stack, result, side_by_side=stack.concurrency > 1)
     # In a world that leaks, episodes at once would fail each other's solutions.
-    at_once = 1 if any(trial.leaks for trial in solvable) else stack.concurrency
-    _each(stack, lambda trial: _solve(stack, trial), solvable[_SIDE_BY_SIDE_CASES:], at_once)
-    return trials
+    at_once = 1 if any(result.leaks for result in solvable) else stack.concurrency
+    _each(stack, lambda result: _solve(stack, result), solvable[_SIDE_BY_SIDE_CASES:], at_once)
+    return results
 
 
-def may_write(trial: Trial) -> bool:
+def may_write(result: CheckedCase) -> bool:
     """Whether the case's solution may change the world."""
-    steps = trial.case.solution or ()
-    writes = any(not _only_reads(trial.nop.timeline, step.tool) for step in steps)
-    return writes and trial.case.effect in ("write", None)
+    steps = result.case.solution or ()
+    writes = any(not _only_reads(result.nop.timeline, step.tool) for step in steps)
+    return writes and result.case.effect in ("write", None)
 
 
-def _begin(stack: Stack, case: Case) -> Trial:
+def _begin(stack: Stack, case: Case) -> CheckedCase:
     nop = _play(stack, case, NOP)
     plain = [t.name for t in nop.timeline.pack.values() if not t.schema.get("required")]
     plain = [name for name in plain if _only_reads(nop.timeline, name)][:_PLAIN_READS]
@@ -96,26 +96,26 @@ def _begin(stack: Stack, case: Case) -> Trial:
     steps = (*(Step(tool=name) for name in plain), *own)
     look = case.model_copy(update={"solution": steps, "solution_answer": ""})
     first = _view(stack, look) if steps else _view_of(nop.timeline)
-    return Trial(case, nop, look, first, _differences(first, _view(stack, look)))
+    return CheckedCase(case, nop, look, first, _differences(first, _view(stack, look)))
 
 
-def _solve(stack: Stack, trial: Trial, side_by_side: bool = False) -> None:
+def _solve(stack: Stack, result: CheckedCase, side_by_side: bool = False) -> None:
     views = []
     if side_by_side:
-        with closing(_open(stack, trial.look)) as other, closing(_open(stack, trial.case)) as own:
-            trial.script = _play(stack, trial.case, SCRIPT, _KeptOpen(own))
-            views.append(_view(stack, trial.look, _KeptOpen(other)))
-        trial.side_by_side = True
+        with closing(_open(stack, result.look)) as other, closing(_open(stack, result.case)) as own:
+            result.script = _play(stack, result.case, SCRIPT, _KeptOpen(own))
+            views.append(_view(stack, result.look, _KeptOpen(other)))
+        result.side_by_side = True
     else:
-        trial.script = _play(stack, trial.case, SCRIPT)
-    views.append(_view(stack, trial.look))
-    changed = {part for view in views for part in _differences(trial.first, view)}
-    changed -= set(trial.unsteady)
+        result.script = _play(stack, result.case, SCRIPT)
+    views.append(_view(stack, result.look))
+    changed = {part for view in views for part in _differences(result.first, view)}
+    changed -= set(result.unsteady)
     if changed and not changed & {DIGEST, VERDICT}:
         # A result that moves on with no solution in between is a clock, not a leak.
         time.sleep(_CLOCK_TICK_SECONDS)
-        changed -= set(_differences(views[-1], _view(stack, trial.look)))
-    trial.leaks = sorted(changed)
+        changed -= set(_differences(views[-1], _view(stack, result.look)))
+    result.leaks = sorted(changed)
 
 
 def _only_reads(timeline: Timeline, name: str) -> bool:

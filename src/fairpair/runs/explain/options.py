@@ -21,7 +21,7 @@ _NIGHTS_REMEMBERED = 30
 
 
 @attrs.frozen
-class Choice:
+class ExplainOptions:
     """What `fairpair explain` or a nightly run asks for."""
 
     overrides: Overrides = attrs.Factory(Overrides)  # its cases and modes choose the failures
@@ -67,7 +67,7 @@ class Choice:
         return next(cap for cap in caps if cap.tokens or cap.cost)
 
 
-def for_a_night(run: RunFolder, history: History, tokens: int) -> Choice:
+def for_a_night(run: RunFolder, history: History, tokens: int) -> ExplainOptions:
     """Choose the failures whose case, mode and class no recent night has explained."""
     this = run.manifest().run_id
     earlier = [night.run_id for night in history.nights() if night.run_id != this]
@@ -77,4 +77,4 @@ def for_a_night(run: RunFolder, history: History, tokens: int) -> Choice:
         for each in stored_explanations(RunFolder(history.folder.child(run_id)))
         if each.settled and each.edits
     }
-    return Choice(cap=Spend(tokens=tokens), known=frozenset(known))
+    return ExplainOptions(cap=Spend(tokens=tokens), known=frozenset(known))

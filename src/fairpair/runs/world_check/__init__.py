@@ -1,4 +1,4 @@
-"""Whether a world can be trusted: what its trials show, check by check."""
+"""Whether a world can be trusted: what its control episodes show, check by check."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,15 +7,15 @@ from fairpair.analysis.scores import Finding
 from fairpair.episode.rubric import lacks_a_judge
 from fairpair.report.figures import count, listed
 from fairpair.runs.hooks import started_stack
-from fairpair.runs.world_trials import (
+from fairpair.runs.world_check.controls import (
     DIGEST,
     TOOLS,
     VERDICT,
+    CheckedCase,
     Control,
-    Trial,
     may_write,
-    run_trials,
-    with_trial_modes,
+    play_controls,
+    with_control_modes,
 )
 from fairpair.spec.cohort import Cohort
 
@@ -44,29 +44,31 @@ class WorldCheck:
 
 def check_world(cohort: Cohort) -> WorldCheck:
     """Test a cohort's world and its judge, with no model."""
-    with started_stack(with_trial_modes(cohort)) as stack:
-        trials = run_trials(stack)
+    with started_stack(with_control_modes(cohort)) as stack:
+        results = play_controls(stack)
     checks = {
-        "tool_parity": _tool_parity(trials, by_name=cohort.world.pack == "discovery"),
-        "judged": _judged(trials, by_rubric=bool(cohort.world.judge and cohort.world.judge.rubric)),
-        "nop_fails": _nop_fails(trials),
-        "script_passes": _script_passes(trials),
-        "same_start": _same_start(trials),
-        "isolated": _isolated(trials),
+        "tool_parity": _tool_parity(results, by_name=cohort.world.pack == "discovery"),
+        "judged": _judged(
+            results, by_rubric=bool(cohort.world.judge and cohort.world.judge.rubric)
+        ),
+        "nop_fails": _nop_fails(results),
+        "script_passes": _script_passes(results),
+        "same_start": _same_start(results),
+        "isolated": _isolated(results),
     }
     if cohort.world.kind == "functions":
         unplayed = Finding(status="unknown", reason="Only your agent can run the functions.")
         checks |= dict.fromkeys(("script_passes", "same_start", "isolated"), unplayed)
-    return WorldCheck(checks, [trial.case.id for trial in trials if trial.nop.passed])
+    return WorldCheck(checks, [result.case.id for result in results if result.nop.passed])
 
 
-def _tool_parity(trials: Sequence[Trial], by_name: bool) -> Finding:
+def _tool_parity(results: Sequence[CheckedCase], by_name: bool) -> Finding:
     missing: set[str] = set()
-    for trial in trials:
-        case = trial.case
+    for result in results:
+        case = result.case
         named = () if by_name else (*case.required_tools, *filter(None, [case.expected_tool]))
         needed = {*named, *(step.tool for step in case.solution or ())}
-        missing |= needed - trial.nop.timeline.pack.keys()
+        missing |= needed - result.nop.timeline.pack.keys()
     if not missing:
         return Finding(status="pass", reason="Each pack holds the tools that its case needs.")
     return Finding(
@@ -77,8 +79,8 @@ def _tool_parity(trials: Sequence[Trial], by_name: bool) -> Finding:
     )
 
 
-def _judged(trials: Sequence[Trial], by_rubric: bool) -> Finding:
-    played = [episode for trial in trials for episode in (trial.nop, trial.script) if episode]
+def _judged(results: Sequence[CheckedCase], by_rubric: bool) -> Finding:
+    played = [episode for result in results for episode in (result.nop, result.script) if episode]
     silent = [episode.timeline for episode in played if episode.passed is None]
     if not silent:
         return Finding(status="pass", reason=f"All {count(len(played), 'episode')} got a verdict.")
@@ -98,9 +100,9 @@ def _judged(trials: Sequence[Trial], by_rubric: bool) -> Finding:
     )
 
 
-def _nop_fails(trials: Sequence[Trial]) -> Finding:
-    tested = [trial for trial in trials if not trial.case.needs_no_action]
-    if free := [trial.case.id for trial in tested if trial.nop.passed]:
+def _nop_fails(results: Sequence[CheckedCase]) -> Finding:
+    tested = [result for result in results if not result.case.needs_no_action]
+    if free := [result.case.id for result in tested if result.nop.passed]:
         return Finding(
             status="fail",
             reason=f"Doing nothing passes {len(free)} of {len(tested)}: {listed(free)}.",
@@ -109,13 +111,13 @@ def _nop_fails(trials: Sequence[Trial]) -> Finding:
         )
     if not tested:
         return Finding(status="n/a", reason="Doing nothing is right in every case.")
-    if any(trial.nop.passed is None for trial in tested):
+    if any(result.nop.passed is None for result in tested):
         return Finding(status="unknown", reason="The judge gave no verdict.")
     return Finding(status="pass", reason=f"Doing nothing passes 0 of {len(tested)}.")
 
 
-def _script_passes(trials: Sequence[Trial]) -> Finding:
-    played = [trial.script for trial in trials if trial.script]
+def _script_passes(results: Sequence[CheckedCase]) -> Finding:
+    played = [result.script for result in results if result.script]
     if failed := [episode for episode in played if episode.passed is False]:
         cases = [episode.timeline.case.id for episode in failed]
         return Finding(
@@ -128,7 +130,7 @@ def _script_passes(trials: Sequence[Trial]) -> Finding:
         return Finding(status="unknown", reason="No case has a solution.", fix=_SOLUTIONS)
     if any(episode.passed is None for episode in played):
         return Finding(status="unknown", reason="The judge gave no verdict.")
-    without = len(trials) - len(played)
+    without = len(results) - len(played)
     rest = f" With no solution: {count(without, 'case')}." if without else ""
     return Finding(status="pass", reason=f"Solutions pass {len(played)} of {len(played)}.{rest}")
 
@@ -146,31 +148,33 @@ def _why(episode: Control) -> str:
     return reasons[0][:300] if reasons else "every call worked, and the judge said no."
 
 
-def _same_start(trials: Sequence[Trial]) -> Finding:
-    if any(trial.nop.timeline.started.fresh == "no" for trial in trials):
+def _same_start(results: Sequence[CheckedCase]) -> Finding:
+    if any(result.nop.timeline.started.fresh == "no" for result in results):
         return Finding(
             status="fail",
             reason="Nothing gives an episode a fresh state.",
             fix="Add [world] reset, or start the server with [world] command.",
         )
-    for trial in trials:
+    for result in results:
         # Where a digest vouches for the state, results may differ: they can hold a clock.
-        decisive = {DIGEST, VERDICT, TOOLS} if DIGEST in trial.first else trial.first.keys()
-        if parts := [part for part in trial.unsteady if part in decisive]:
+        decisive = {DIGEST, VERDICT, TOOLS} if DIGEST in result.first else result.first.keys()
+        if parts := [part for part in result.unsteady if part in decisive]:
             return Finding(
                 status="fail",
-                reason=f"Two fresh starts of {trial.case.id} differ in {listed(parts)}.",
+                reason=f"Two fresh starts of {result.case.id} differ in {listed(parts)}.",
                 fix="Seed the first state. If only a clock or a token differs, give the world a "
                 "digest (digest_tool) that leaves it out.",
             )
-    if not any(_shows_state(trial) for trial in trials):
+    if not any(_shows_state(result) for result in results):
         reason = "Two fresh starts agree, but nothing shows their state."
         return Finding(status="unknown", reason=reason, fix=_DIGEST)
-    return Finding(status="pass", reason=f"Two fresh starts agree in {count(len(trials), 'case')}.")
+    return Finding(
+        status="pass", reason=f"Two fresh starts agree in {count(len(results), 'case')}."
+    )
 
 
-def _isolated(trials: Sequence[Trial]) -> Finding:
-    if leaky := next((trial for trial in trials if trial.leaks), None):
+def _isolated(results: Sequence[CheckedCase]) -> Finding:
+    if leaky := next((result for result in results if result.leaks), None):
         return Finding(
             status="fail",
             reason=f"After the solution of {leaky.case.id}, another episode saw a change in "
@@ -178,23 +182,23 @@ def _isolated(trials: Sequence[Trial]) -> Finding:
             fix="Give each episode a state of its own, or make reset undo everything. "
             "If episodes can only take turns, set concurrency = 1.",
         )
-    writers = [trial for trial in trials if trial.script and may_write(trial)]
+    writers = [result for result in results if result.script and may_write(result)]
     if not writers:
-        if all(tool.read_only for trial in trials for tool in trial.nop.timeline.pack.values()):
+        if all(tool.read_only for result in results for tool in result.nop.timeline.pack.values()):
             return Finding(status="n/a", reason="Every tool only reads.")
         return Finding(status="unknown", reason="No solution changes the state.", fix=_SOLUTIONS)
-    seen = [trial for trial in writers if _shows_state(trial) or _judge_sees_change(trial)]
+    seen = [result for result in writers if _shows_state(result) or _judge_sees_change(result)]
     if not seen:
         return Finding(status="unknown", reason="Nothing would show a leak.", fix=_DIGEST)
-    who = "later or concurrent" if any(trial.side_by_side for trial in seen) else "later"
+    who = "later or concurrent" if any(result.side_by_side for result in seen) else "later"
     reason = f"No {who} episode saw the changes of {count(len(seen), 'solution')}."
     return Finding(status="pass", reason=reason)
 
 
-def _shows_state(trial: Trial) -> bool:
-    return bool(trial.first.keys() - {VERDICT, TOOLS, *trial.unsteady})
+def _shows_state(result: CheckedCase) -> bool:
+    return bool(result.first.keys() - {VERDICT, TOOLS, *result.unsteady})
 
 
-def _judge_sees_change(trial: Trial) -> bool:
-    flipped = trial.script is not None and trial.script.passed and not trial.nop.passed
-    return bool(flipped) and VERDICT in trial.first
+def _judge_sees_change(result: CheckedCase) -> bool:
+    flipped = result.script is not None and result.script.passed and not result.nop.passed
+    return bool(flipped) and VERDICT in result.first
