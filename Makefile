@@ -61,6 +61,7 @@ bench: $(READY)
 
 docs: $(READY)
 	$(BIN)/python scripts/cohort_reference.py
+	$(BIN)/python scripts/command_reference.py
 
 # --strict fails on a broken link or anchor, and on a page that the nav leaves out.
 site: $(READY)

@@ -59,6 +59,7 @@ nav:
       - export.md
   - Reference for what you write:
       - glossary.md
+      - commands.md
       - cohort.md
       - cases.md
       - worlds.md

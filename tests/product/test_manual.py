@@ -97,6 +97,18 @@ def test_the_cohort_reference_is_current(tmp_path):
         assert (ROOT / "docs" / name).read_bytes() == (tmp_path / name).read_bytes(), "`make docs`"
 
 
+def test_the_command_reference_is_current_and_has_every_option(tmp_path):
+    subprocess.run([sys.executable, ROOT / "scripts/command_reference.py", tmp_path], check=True)
+    page = (ROOT / "docs/commands.md").read_text("utf-8")
+    assert page == (tmp_path / "commands.md").read_text("utf-8"), "`make docs`"
+    sections = dict(re.findall(r"^## fairpair (\w+)\n(.*?)(?=^## |\Z)", page, re.S | re.M))
+    for name, path in COMMANDS.items():
+        for each in inspect.signature(pkgutil.resolve_name(path)).parameters.values():
+            if each.kind is each.KEYWORD_ONLY:
+                option = each.name.rstrip("_").replace("_", "-")
+                assert re.search(rf"`--{option}[ `].*: \w", sections[name]), f"{name} --{option}"
+
+
 def test_every_limit_is_in_the_manual():
     page = (ROOT / "docs/limits.md").read_text("utf-8")
     for name, value in vars(limits).items():

@@ -2,10 +2,14 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from fairpair.system.errors import BadInput, FairpairError
 from fairpair.system.processes import keep_loopback_direct
+
+if TYPE_CHECKING:
+    from cyclopts import App
 
 COMMANDS = {
     "init": "fairpair.cli.init:init",
@@ -29,14 +33,10 @@ COMMANDS = {
 }
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Run one command, and return its exit code."""
-    from cyclopts import App, CycloptsError, Parameter
+def build_app(names: Iterable[str]) -> "App":
+    """Return the command line with these commands, whose modules it imports."""
+    from cyclopts import App, Parameter
 
-    keep_loopback_direct()
-    for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="backslashreplace")
     app = App(
         name="fairpair",
         help="Does a planner with workers beat one agent, and at what cost?",
@@ -45,12 +45,24 @@ def main(arguments: Sequence[str] | None = None) -> int:
         result_action="return_value",
         suppress_keyboard_interrupt=False,
     )
-    arguments = list(sys.argv[1:] if arguments is None else arguments)
-    named = arguments[:1] if arguments and arguments[0] in COMMANDS else COMMANDS
-    for order, name in enumerate(named):
+    for order, name in enumerate(names):
         module, _, function = COMMANDS[name].partition(":")
         command = getattr(__import__(module, fromlist=[function]), function)
         app.command(command, name=name, sort_key=order)
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit code."""
+    from cyclopts import CycloptsError
+
+    keep_loopback_direct()
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    named = arguments[:1] if arguments and arguments[0] in COMMANDS else COMMANDS
+    app = build_app(named)
     try:
         return int(app(arguments, exit_on_error=False) or 0)
     except CycloptsError:
