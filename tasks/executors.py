@@ -1,31 +1,28 @@
-"""Executors that make a Prefect task of each episode, on threads or on a Dask cluster."""
+"""Executors that make a Prefect task of each episode, on this machine or on a Dask cluster."""
 
 import gc
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from contextvars import copy_context
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any
 
-from prefect import task
-from prefect.cache_policies import NO_CACHE
 from prefect.context import TaskRunContext
 from prefect.futures import PrefectFuture
-from prefect.runtime import task_run as running
-from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
+from prefect.task_runners import TaskRunner
 
 from fairpair.analysis.scores import EpisodeScore
-from fairpair.report.escape import one_line
 from fairpair.runs.fan_out import Executor
 from fairpair.runs.player import Played, Player
 from fairpair.runs.schedule import Slot
 from fairpair.runs.workspace import Workspace
-from fairpair.spec.manifest import digest_of
-from fairpair.system.errors import WorldError
-from fairpair.tasks.dask import RemotePlayer, dask_cluster
+from fairpair.tasks.dask import dask_cluster
+from fairpair.tasks.episode import EpisodeTaskRun, Plays, episode
 
-_RETRIES = 2
-_LONGEST_CASE = 80
+# An episode that ends sooner reaches the UI when it has ended, which halves the server's work.
+_ANNOUNCE_SECONDS = 5.0
 
 
 @contextmanager
@@ -34,13 +31,13 @@ def executor_for(workspace: Workspace) -> Iterator[Executor]:
     stack = workspace.stack
     if address := stack.cohort.runner.dask:
         with dask_cluster(address, workspace.run.url) as (cluster, player, halt):
-            yield _TaskExecutor(cluster, player, workspace, halt)
+            yield _DaskExecutor(cluster, player, workspace, halt)
         return
     gc.freeze()  # A full collection of what Prefect and Great Expectations loaded stalls agents.
-    with ThreadPoolTaskRunner[Any](max_workers=stack.concurrency) as threads:
+    with ThreadPoolExecutor(stack.concurrency) as threads:
         try:
             local = Player(stack, workspace.outbox.put)
-            yield _TaskExecutor(threads, local, workspace, local.halt)
+            yield _LocalExecutor(threads, local, workspace, local.halt)
         except BaseException:
             stack.runner.cancel()  # Or leaving the pool would wait for every agent.
             raise
@@ -49,35 +46,34 @@ def executor_for(workspace: Workspace) -> Iterator[Executor]:
 
 
 class _TaskExecutor(Executor):
-    def __init__(
-        self,
-        runner: TaskRunner[Any],
-        player: Player | RemotePlayer,
-        workspace: Workspace,
-        halt: Callable[[str], None],
-    ) -> None:
-        self._halt = halt
+    def __init__(self, player: Plays, workspace: Workspace, halt: Callable[[str], None]) -> None:
         self.concurrency = workspace.stack.concurrency
-        self._runner = runner
-        self._shared = {"player": player, "cohort": workspace.stack.cohort.name}
+        self._player = player
+        self._cohort = workspace.stack.cohort.name
         self._outbox = workspace.outbox
-        # Prefect sends a worker the calling task's parameters too, so submit as the flow there.
-        self._flow_context = copy_context() if isinstance(player, RemotePlayer) else None
+        self._halt = halt
+        # Under the calling task, Prefect would keep each result, and send Dask its parameters.
+        self._flow_context = copy_context()
+        self._finished: SimpleQueue[Future[Played] | PrefectFuture[Played]] = SimpleQueue()
 
     def play(self, slots: Iterator[Slot]) -> Iterator[EpisodeScore]:
-        finished: SimpleQueue[PrefectFuture[Played]] = SimpleQueue()
-        context, in_flight = self._flow_context or copy_context(), 0
+        in_flight = 0
         for slot in slots:
-            future = context.run(self._runner.submit, _episode, self._shared | slot._asdict())
-            future.add_done_callback(finished.put)
+            self._submit(slot).add_done_callback(self._finished.put)
             if (in_flight := in_flight + 1) == self.concurrency:
-                yield self._stored(finished.get().result())
+                yield self._stored(self._next())
                 in_flight -= 1
         for _ in range(in_flight):
-            yield self._stored(finished.get().result())
+            yield self._stored(self._next())
 
     def halt(self, reason: str) -> None:
         self._halt(reason)
+
+    def _submit(self, slot: Slot) -> Future[Played] | PrefectFuture[Played]:
+        raise NotImplementedError
+
+    def _next(self) -> Played:
+        return self._finished.get().result()
 
     def _stored(self, played: Played) -> EpisodeScore:
         if played.unstored:
@@ -85,28 +81,44 @@ class _TaskExecutor(Executor):
         return played.score
 
 
-def _name() -> str:
-    """A case id is any text, of any length."""
-    parameters = running.parameters
-    case = one_line(parameters["case"])
-    if len(case) > _LONGEST_CASE:
-        case = f"{case[:_LONGEST_CASE]}…{digest_of(parameters['case'])[:6]}"
-    return "{cohort} / {case} / {mode} / trial {trial}".format_map(parameters | {"case": case})
+class _DaskExecutor(_TaskExecutor):
+    def __init__(self, runner: TaskRunner[Any], *common: Any) -> None:
+        super().__init__(*common)
+        self._runner = runner
+
+    def _submit(self, slot: Slot) -> PrefectFuture[Played]:
+        parameters = {"player": self._player, "cohort": self._cohort, **slot._asdict()}
+        future: PrefectFuture[Played] = self._flow_context.run(
+            self._runner.submit, episode, parameters
+        )
+        return future
 
 
-@task(
-    name="episode",
-    task_run_name=_name,
-    retries=_RETRIES,
-    retry_delay_seconds=[1, 3],
-    retry_condition_fn=lambda task, task_run, state: isinstance(state.data, WorldError),
-    cache_policy=NO_CACHE,
-    persist_result=False,
-)
-def _episode(
-    player: Player | RemotePlayer, cohort: str, case: str, mode: str, trial: int
-) -> Played:
-    """Play one episode. It completes however the agent did; only a world's start is retried."""
-    context = TaskRunContext.get()
-    last_try = context is None or context.task_run.run_count > _RETRIES
-    return player.play(Slot(case, mode, trial), last_try)
+class _LocalExecutor(_TaskExecutor):
+    """Prefect's own thread pool keeps a record of every task that it ever ran."""
+
+    def __init__(self, threads: ThreadPoolExecutor, *common: Any) -> None:
+        super().__init__(*common)
+        self._threads = threads
+        self._unannounced: dict[Future[Played], tuple[float, EpisodeTaskRun]] = {}
+
+    def _submit(self, slot: Slot) -> Future[Played]:
+        step, context = TaskRunContext.get(), self._flow_context.copy()
+        parent = step.task_run.id if step else None
+        run = context.run(EpisodeTaskRun, self._player, self._cohort, slot, parent)
+        future = self._threads.submit(context.run, run.play)
+        self._unannounced[future] = time.monotonic() + _ANNOUNCE_SECONDS, run
+        return future
+
+    def _next(self) -> Played:
+        while self._unannounced:
+            oldest, (due, run) = next(iter(self._unannounced.items()))
+            if (left := due - time.monotonic()) <= 0:
+                del self._unannounced[oldest]
+                run.announce()
+                continue
+            with suppress(Empty):
+                future = self._finished.get(timeout=left)
+                self._unannounced.pop(future, None)  # type: ignore[arg-type]
+                return future.result()
+        return super()._next()
