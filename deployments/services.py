@@ -34,6 +34,9 @@ def point_prefect_here(options: Options) -> None:
         PREFECT_CLI_PROMPT="false",
     )
     os.environ.setdefault("PREFECT_WORKER_QUERY_SECONDS", "3")
+    # By default each state of each task run is a transaction of its own.
+    os.environ.setdefault("PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE", "100")
+    os.environ.setdefault("PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL", "1")
 
 
 class Services:
