@@ -45,11 +45,24 @@ def _server() -> Iterator[None]:
 
         import fairpair.flows.cohort  # noqa: F401
 
-        with temporary_settings({PREFECT_API_URL: server.wait()}):
+        with temporary_settings({PREFECT_API_URL: server.wait()}), _no_events():
             try:
                 yield
             finally:
                 flush_prefect()
+
+
+@contextmanager
+def _no_events() -> Iterator[None]:
+    """The temporary server keeps none, so sending them would only cost both sides CPU."""
+    from prefect.events.clients import NullEventsClient
+    from prefect.events.worker import EventsWorker
+
+    EventsWorker.set_client_override(NullEventsClient)
+    try:
+        yield
+    finally:
+        EventsWorker.set_client_override(None)
 
 
 def _check_reachable(url: str) -> None:

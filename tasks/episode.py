@@ -6,7 +6,7 @@ from uuid import UUID, uuid4
 
 from prefect import task
 from prefect.cache_policies import NO_CACHE
-from prefect.client.schemas.objects import TaskRun, TaskRunPolicy, TaskRunResult
+from prefect.client.schemas.objects import State, TaskRun, TaskRunPolicy, TaskRunResult
 from prefect.context import FlowRunContext, TagsContext, TaskRunContext
 from prefect.runtime import task_run as running
 from prefect.states import Running
@@ -64,7 +64,7 @@ class EpisodeTaskRun(SyncTaskRunEngine[..., Played]):
     def __init__(self, player: Plays, cohort: str, slot: Slot, parent: UUID | None) -> None:
         flow = FlowRunContext.get()
         assert flow is not None and flow.flow_run is not None
-        state = Running()
+        state: State[Played] = Running()
         self._begun = TaskRun(
             name=_name(cohort, *slot),
             flow_run_id=flow.flow_run.id,
