@@ -9,7 +9,7 @@ from pathlib import Path
 
 from fairpair.system.telemetry import NO_TELEMETRY
 
-NAMES = ("beside_inspect", "added_time", "growth", "start", "replay", "audit")
+NAMES = ("beside_inspect", "added_time", "under_load", "growth", "start", "replay", "audit")
 
 
 def main(names: list[str]) -> None:

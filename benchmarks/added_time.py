@@ -1,4 +1,4 @@
-"""What the recorder adds to a call, and to a whole run on a slow model.
+"""What the recorder adds to a call.
 
 Each episode sends its next call as soon as the last returns, to peers that answer at once. With
 64 episodes that keeps the recorder busy, so those rows show queueing at its worst.
@@ -18,15 +18,14 @@ from dataclasses import replace
 from pathlib import Path
 from queue import SimpleQueue
 
-from benchmarks import peers, rig
+from benchmarks import rig
 from fairpair.agents.base import Agent, Endpoints
 from fairpair.episode.stack import Stack
 from fairpair.spec.load import load_cohort
-from fairpair.store.run_folder import RunFolder
 from fairpair.system.threads import in_thread
 
 CALLS = {"model, 4 KB": 4_000, "model, 400 KB": 400_000, "MCP": 0}
-WIDE, WAVES, CANARY = 64, 3, 2
+WIDE = 64
 
 
 def main() -> None:
@@ -46,7 +45,6 @@ def main() -> None:
                 added = (f"{ours - bare:.1f}" for ours, bare in zip(through, direct, strict=True))
                 rows.append((label, width, f"{direct[0]:.1f}", *added))
     rig.table(("call", "episodes", "direct p50 ms", "added p50 ms", "added p99 ms"), *rows)
-    _slow_model()
 
 
 def _percentiles(urls: list[str], prompt_bytes: int, calls: int) -> tuple[float, float]:
@@ -77,19 +75,3 @@ def _episodes(stack: Stack, width: int) -> Iterator[list[Endpoints]]:
             yield [opened.get(timeout=120) for _ in range(width)]
         finally:
             over.set()
-
-
-def _slow_model() -> None:
-    """From the end of the canary to the last stored episode, through the whole flow."""
-    with rig.peers(delay=1.0) as url, tempfile.TemporaryDirectory() as name:
-        cohort = rig.peer_cohort(Path(name), url, CANARY + WAVES * WIDE, WIDE)
-        rig.measure([*rig.FAIRPAIR, "run", cohort, "--store", name])
-        (folder,) = Path(name, "bench").iterdir()
-        stored = sorted(
-            (folder / log).stat().st_mtime for log in RunFolder.existing(folder).attempts()
-        )
-    wall, ideal = stored[-1] - stored[CANARY - 1], WAVES * (peers.CALLS + 1)
-    rig.table(
-        ("1 s a model call", "ideal s", "wall s", "ratio"),
-        (f"{WAVES * WIDE} episodes, {WIDE} at once", ideal, f"{wall:.1f}", f"{wall / ideal:.3f}"),
-    )
