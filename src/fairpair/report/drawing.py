@@ -14,6 +14,7 @@ from markupsafe import Markup
 
 from fairpair.report import escape
 from fairpair.system.jsontext import Json
+from fairpair.system.side_process import call_aside
 
 INK, SOFT, LINE = "var(--ink)", "var(--soft)", "var(--line)"
 COLOURS = tuple(f"var(--series-{number})" for number in range(6))
@@ -73,7 +74,7 @@ def svg(chart: Any, height: int, width: int = _WIDTH, legend: Sequence[str] = ()
         "background": None,
         "config": _CONFIG | {"legend": _LEGEND | {"columns": 3 if in_a_row else 1}},
     }
-    return Markup(vl_convert.vegalite_to_svg(spec, allowed_base_urls=[]))
+    return Markup(call_aside(vl_convert.vegalite_to_svg, spec, allowed_base_urls=[]))
 
 
 def chart_of(rows: Sequence[Json]) -> Any:

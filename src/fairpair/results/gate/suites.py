@@ -1,7 +1,6 @@
 """Great Expectations suites: reading them, and running them on a table."""
 
 from collections.abc import Collection
-from copy import deepcopy
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from fairpair.analysis import thresholds
 from fairpair.results.measurements import MEASUREMENTS
 from fairpair.results.tables import PAIR_COLUMNS, values_of
+from fairpair.results.validation import run_suites
 from fairpair.spec.cohort import CHECKS, Cohort
 from fairpair.system import jsontext, limits
 from fairpair.system.errors import BadInput
@@ -77,37 +77,14 @@ def validate(
     table: "pd.DataFrame", suites: dict[str, Json], planned_rows: int
 ) -> tuple[dict[str, Json], list[Unmet]]:
     """Run the suites. Return each one's result as Great Expectations gives it, and what failed."""
-    import great_expectations as gx
-    from great_expectations.data_context.types import base
-
-    context = gx.get_context(
-        mode="ephemeral",
-        project_config=base.DataContextConfig(
-            store_backend_defaults=base.InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
-            analytics_enabled=False,
-            progress_bars=base.ProgressBarsConfig(globally=False),
-        ),
-    )
-    asset = context.data_sources.add_pandas("fairpair").add_dataframe_asset("pairs")
-    batch = asset.add_batch_definition_whole_dataframe("all").get_batch(
-        {"dataframe": _plain(table)}
-    )
-    results: dict[str, Json] = {}
+    results = run_suites(_plain(table), suites, {"planned_rows": planned_rows})
     unmet: list[Unmet] = []
     for name, suite in suites.items():
-        try:
-            result = batch.validate(
-                gx.ExpectationSuite(name=name, expectations=deepcopy(suite["expectations"])),
-                result_format={"result_format": "COMPLETE"},
-                expectation_parameters={"planned_rows": planned_rows},
-            ).to_json_dict()
-        except Exception as error:  # A suite that cannot run proves nothing, and costs no run.
-            results[name] = {"success": False, "suite_name": name, "error": str(error)}
-            text = f"The suite could not run: {str(error)[:300]}"
+        if "error" in (result := results[name]):
+            text = f"The suite could not run: {result['error'][:300]}"
             checks = dict.fromkeys(_check_of(name, each) for each in suite["expectations"])
             unmet += [Unmet(name, check, text) for check in checks]
             continue
-        results[name] = result
         unmet += [_unmet(name, each) for each in result["results"] if not each["success"]]
         if not result["success"] and all(each["success"] for each in result["results"]):
             unmet.append(Unmet(name, name, "The suite did not succeed."))
