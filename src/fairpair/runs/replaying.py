@@ -3,8 +3,8 @@
 import logging
 import shlex
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from fairpair.episode.replay import Replay, play_once
 from fairpair.episode.stack import Stack
 from fairpair.runs import preflight
 from fairpair.runs.hooks import started_stack
+from fairpair.runs.parallel import map_on_threads
 from fairpair.runs.tally import Tally
 from fairpair.spec.cohort import Cohort
 from fairpair.spec.load import load_cohort
@@ -163,13 +164,7 @@ def _each(
 ) -> list[ReplayedEpisode]:
     # An agent with a memory must meet its episodes one by one, as it stored them.
     remembers = any(each.stored.may_remember for each in episodes)
-    with ThreadPoolExecutor(1 if remembers else stack.concurrency) as pool:
-        try:
-            return list(pool.map(lambda episode: play(stack, episode), episodes))
-        except BaseException:
-            stack.runner.cancel()
-            pool.shutdown(cancel_futures=True)
-            raise
+    return map_on_threads(stack, partial(play, stack), episodes, 1 if remembers else None)
 
 
 def _tell(line: str) -> None:

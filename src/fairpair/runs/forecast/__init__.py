@@ -1,7 +1,6 @@
 """What a cohort will spend and can show, before it is run."""
 
 import math
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -18,7 +17,8 @@ from fairpair.results.looks import LookPlan
 from fairpair.results.paired import Paired, is_lost
 from fairpair.runs.forecast.figures import EpisodeForecast, Forecast, Guesses
 from fairpair.runs.forecast.wording import on_power, on_spend
-from fairpair.runs.hooks import running_hooks
+from fairpair.runs.hooks import started_stack
+from fairpair.runs.parallel import map_on_threads
 from fairpair.runs.tally import Tally
 from fairpair.spec.case import Case
 from fairpair.spec.cohort import Cohort
@@ -44,13 +44,14 @@ def forecast(cohort: Cohort, store: str | Path, guesses: Guesses) -> Forecast:
     by_rubric = bool(cohort.world.judge and cohort.world.judge.rubric)
     graded = by_rubric or bool(cohort.grader and any(case.rubric for case in stack.cases))
     scripted = all(model.scripted for model in filter(None, map(cohort.model_for, names)))
+    paid = any(model and not model.scripted for model in (user, *cohort.providers.values()))
     run, scores = _last_run(cohort, store), []
     if run:
         tally = Tally()
         tally.read(run, (), cohort=cohort)
         scores = tally.scores()
-    elif scripted and not guesses.tokens and (user is None or user.scripted) and not by_rubric:
-        scores = _rehearsal(stack)
+    elif scripted and not (paid or guesses.tokens or by_rubric):
+        scores = _rehearsal(cohort, stack.cases)
     usable = [score for score in scores if not is_lost(score)]
     # The cases that are planned say more than others, if the last run had any of them.
     planned = {case.id for case in stack.cases}
@@ -121,17 +122,17 @@ def _last_run(cohort: Cohort, store: str | Path) -> RunFolder | None:
     return None
 
 
-def _rehearsal(stack: Stack) -> list[EpisodeScore]:
+def _rehearsal(cohort: Cohort, cases: list[Case]) -> list[EpisodeScore]:
     """Play cases from all over the cohort on its scripted model, and store nothing."""
-    cases, count = stack.cases, min(_REHEARSED, len(stack.cases))
+    count = min(_REHEARSED, len(cases))
     chosen = [cases[(2 * at + 1) * len(cases) // (2 * count)] for at in range(count)]
-    episodes = [(case, mode) for case in chosen for mode in stack.cohort.compared_modes]
+    episodes = [(case, mode) for case in chosen for mode in cohort.compared_modes]
 
     def play(episode: tuple[Case, str]) -> EpisodeScore:
         return score_episode(stack.runner.run(replace(stack.episode(*episode), grader=None)))
 
-    with running_hooks(stack.cohort), stack, ThreadPoolExecutor(stack.concurrency) as pool:
-        return list(pool.map(play, episodes))
+    with started_stack(cohort) as stack:
+        return map_on_threads(stack, play, episodes)
 
 
 def _per_episode(

@@ -4,7 +4,6 @@ import itertools
 import logging
 import threading
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from fairpair.analysis.cost import Unpriced, side_charge, use_of
@@ -13,6 +12,7 @@ from fairpair.episode.stack import Stack
 from fairpair.events import dump_log
 from fairpair.recorder.recording import Halt
 from fairpair.results.mode_checks import proven_faults
+from fairpair.runs.parallel import map_on_threads
 from fairpair.runs.preflight import user_classes
 from fairpair.runs.tally import Tally, scored
 from fairpair.runs.tune import rewriting
@@ -68,11 +68,7 @@ class LiveExperiments:
             name = f"{step}-{'after' if variant else 'before'}" if count > 1 else step
             return self._play(name, case, trial, variants[variant])
 
-        pool = ThreadPoolExecutor(self._stack.concurrency, "fairpair-tune")
-        try:
-            played = list(pool.map(play, jobs))
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)  # On an error the stack ends the agents.
+        played = map_on_threads(self._stack, play, jobs)
         groups = [
             [e for e, job in zip(played, jobs, strict=True) if job[2] == n] for n in range(count)
         ]

@@ -1,16 +1,16 @@
 """The episodes that test a world. They go through the recorder, as a run's do."""
 
 import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from fairpair.analysis.score import score_episode
 from fairpair.analysis.timeline import Timeline
 from fairpair.episode.stack import Stack
 from fairpair.events import Event, Tool, Verdict
+from fairpair.runs.parallel import map_on_threads
 from fairpair.spec.case import Case, Step
 from fairpair.spec.cohort import Cohort, Scoring
 from fairpair.spec.mode import Mode
@@ -18,9 +18,6 @@ from fairpair.system import globs
 from fairpair.system.errors import WorldError
 from fairpair.system.folders import without_episode_folder
 from fairpair.worlds import Session, ToolResult
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 NOP, SCRIPT = "check.nop", "check.script"
 DIGEST, VERDICT, TOOLS = "the state's digest", "the judge's verdict", "the list of tools"
@@ -67,17 +64,19 @@ def play_controls(stack: Stack) -> list[CheckedCase]:
     """Play each case with no action and with its solution, and look at the state around them."""
     cases = [case for case in stack.cases if not case.paraphrase_of]
     if stack.cohort.world.kind == "functions":  # Only the user's agent can run a solution.
-        idle = _each(stack, lambda case: _play(stack, case, NOP), cases, stack.concurrency)
+        idle = map_on_threads(stack, lambda case: _play(stack, case, NOP), cases)
         return [CheckedCase(case, nop, case, {}, []) for case, nop in zip(cases, idle, strict=True)]
     # Every look at a first state comes before any solution, which a leak would carry over.
-    results = _each(stack, lambda case: _begin(stack, case), cases, stack.concurrency)
+    results = map_on_threads(stack, lambda case: _begin(stack, case), cases)
     solvable = [result for result in results if result.case.solution is not None]
     solvable.sort(key=lambda result: not may_write(result))
     for result in solvable[:_SIDE_BY_SIDE_CASES]:
         _solve(stack, result, side_by_side=stack.concurrency > 1)
     # In a world that leaks, episodes at once would fail each other's solutions.
     at_once = 1 if any(result.leaks for result in solvable) else stack.concurrency
-    _each(stack, lambda result: _solve(stack, result), solvable[_SIDE_BY_SIDE_CASES:], at_once)
+    map_on_threads(
+        stack, lambda result: _solve(stack, result), solvable[_SIDE_BY_SIDE_CASES:], at_once
+    )
     return results
 
 
@@ -156,15 +155,6 @@ def _view_of(timeline: Timeline) -> View:
 
 def _differences(one: View, other: View) -> list[str]:
     return [part for part in one if part in other and one[part] != other[part]]
-
-
-def _each(stack: Stack, work: Callable[[T], R], items: Sequence[T], at_once: int) -> list[R]:
-    with ThreadPoolExecutor(at_once) as pool:
-        try:
-            return list(pool.map(work, items))
-        except BaseException:
-            stack.runner.cancel()
-            raise
 
 
 def _open(stack: Stack, case: Case) -> Session:
