@@ -67,7 +67,7 @@ def tune(
     from fairpair.tasks.blocks import fill_keys
 
     fill_keys(loaded, store)
-    cap = Spend(tokens=max_tokens or loaded.spend.tokens, cost=max_cost or loaded.spend.cost)
+    cap = loaded.spend.overridden(Spend(tokens=max_tokens, cost=max_cost))
     out = out or loaded.folder / f"{mode}.descriptions.toml"
     with notes():
         found = tune_mode(loaded, mode, out, store, rounds, rewriter, cap)

@@ -14,7 +14,7 @@ from fairpair.spec.case import Case
 from fairpair.spec.cohort import Cohort
 from fairpair.spec.manifest import digest_of
 from fairpair.spec.user import OPENING, USER_PROMPT, UserSpec
-from fairpair.system import globs, limits
+from fairpair.system import limits
 from fairpair.system.clock import Clock
 
 _STOP = re.compile(r"[*`]*#{2,} ?(?:STOP|TRANSFER|OUT[-_ ]OF[-_ ]SCOPE) ?#{2,}[*`]*", re.IGNORECASE)
@@ -35,8 +35,8 @@ def user_for(
     # It shares the rate limit of the entry in `[providers]` that serves it.
     serving = (
         name
-        for name, other in cohort.providers.items()
-        if other.base_url == model.base_url and globs.matches(model.name, other.models)
+        for name, other in cohort.providers_of(model.name).items()
+        if other.base_url == model.base_url
     )
     provider = providers.for_agents(model, next(serving, None))
     seed = int(digest_of([cohort.seed, case.id, trial]), 16) % 2**31  # the same in every mode

@@ -9,7 +9,7 @@ import attrs
 from fairpair.episode.stack import Stack
 from fairpair.runs import preflight
 from fairpair.spec.cohort import Cohort, Spend
-from fairpair.spec.load import load_cohort
+from fairpair.spec.load import reload_cohort
 from fairpair.spec.manifest import Overrides
 from fairpair.store import open_folder
 from fairpair.store.history import History
@@ -85,10 +85,8 @@ def plan_resume(
     `trials` extends the run to that many.
     """
     manifest = run.manifest()
-    if not path and not Path(manifest.cohort_path).is_file():
-        raise BadInput(f"{manifest.cohort_path} is gone. Say where it is now with --cohort.")
     overrides = manifest.overrides.model_copy(update={"trials": trials} if trials else {})
-    cohort = load_cohort(path or manifest.cohort_path, overrides)
+    cohort = reload_cohort(manifest, path, trials=overrides.trials)
     plan = _checked(cohort, overrides, run.url, cap, manifest.nightly)
     if _looks(plan.cohort) != _looks(manifest.cohort):
         raise BadInput(
@@ -110,6 +108,6 @@ def _checked(
         whole = cohort.decision.model_copy(update={"stop_early": False})
         cohort = cohort.model_copy(update={"decision": whole})
     episodes = len(Stack(cohort).cases) * len(cohort.modes) * cohort.trials
-    cap = cohort.spend.model_copy(update=cap.model_dump(exclude_none=True) if cap else {})
+    cap = cohort.spend.overridden(cap or Spend())
     preflight.check_cohort(cohort, cap)
     return RunPlan(cohort, overrides, url, cap, nightly, episodes)

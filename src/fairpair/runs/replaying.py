@@ -17,7 +17,7 @@ from fairpair.runs.hooks import started_stack
 from fairpair.runs.parallel import map_on_threads
 from fairpair.runs.tally import Tally
 from fairpair.spec.cohort import Cohort
-from fairpair.spec.load import load_cohort
+from fairpair.spec.load import reload_cohort
 from fairpair.store.run_folder import RunFolder, episode_folder
 from fairpair.system.errors import BadInput
 
@@ -40,10 +40,7 @@ class ReplayedEpisode:
 
 def todays_cohort(run: RunFolder, path: Path | None) -> Cohort:
     """Return the run's cohort as its file is today, with the run's overrides."""
-    manifest = run.manifest()
-    if not path and not Path(manifest.cohort_path).is_file():
-        raise BadInput(f"{manifest.cohort_path} is gone. Say where it is now with --cohort.")
-    cohort = load_cohort(path or manifest.cohort_path, manifest.overrides)
+    cohort = reload_cohort(run.manifest(), path)
     preflight.check_programs(cohort)
     return cohort
 

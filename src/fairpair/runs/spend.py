@@ -10,12 +10,12 @@ def cap_is_reached(state: RunState, upcoming: Round) -> str | None:
     cap, tally, resume = state.plan.cap, state.tally, state.plan.resume_command
     if cap.cost and (missing := " ".join(unpriced_notes(state.plan.cohort, tally.unpriced))):
         return f"the cap on cost cannot be kept. {missing} To go on: {resume}"
-    if cap.tokens and tally.tokens >= cap.tokens:
-        spent = f"{tally.tokens:,} tokens are spent, and the cap is {cap.tokens:,}"
-    elif cap.cost and tally.cost >= cap.cost:
-        spent = f"the cost is {tally.cost:.4g}, and the cap is {cap.cost:g}"
-    else:
+    if not (limit := cap.reached(tally.tokens, tally.cost)):
         return None
+    if limit == "tokens":
+        spent = f"{tally.tokens:,} tokens are spent, and the cap is {cap.tokens:,}"
+    else:
+        spent = f"the cost is {tally.cost:.4g}, and the cap is {cap.cost:g}"
     if tally.estimated_calls:
         spent += (
             f" (with estimates for the calls that reported no usage: {tally.estimated_calls:,})"

@@ -7,8 +7,9 @@ from pydantic import Field, PrivateAttr, model_validator
 
 from fairpair.spec.case import Spec
 from fairpair.spec.decision import DecisionSpec
+from fairpair.spec.inheritance import with_inherited_keys
 from fairpair.spec.mode import Budget, Files, Mode
-from fairpair.spec.models import ModelSpec, ProviderSpec, same_provider
+from fairpair.spec.models import ModelSpec, ProviderSpec
 from fairpair.spec.prices import Prices
 from fairpair.spec.service import RecorderSpec, ServiceUrl
 from fairpair.spec.user import UserSpec
@@ -74,6 +75,16 @@ class Spend(Spec):
     cost: Seconds | None = None
     """Their cost, by `prices`."""
 
+    def overridden(self, by: "Spend") -> "Spend":
+        """Return this cap with the limits that the other one sets."""
+        return Spend(tokens=by.tokens or self.tokens, cost=by.cost or self.cost)
+
+    def reached(self, tokens: float, cost: float) -> Literal["tokens", "cost"] | None:
+        """Return the limit that this much spend has reached, if any."""
+        if self.tokens and tokens >= self.tokens:
+            return "tokens"
+        return "cost" if self.cost and cost >= self.cost else None
+
 
 class Regression(Spec):
     """Losses that count as a regression even when they are not significant."""
@@ -137,12 +148,7 @@ class Cohort(Spec):
     @model_validator(mode="before")
     @classmethod
     def _inherit(cls, data: Any) -> Any:
-        """Fill a twin from its original, and each own model and budget from the cohort's."""
-        if not isinstance(data, dict) or not isinstance(data.get("modes"), dict):
-            return data
-        modes = {name: _inherited(_copied(name, data["modes"]), data) for name in data["modes"]}
-        user = {"user": _user_inherited(data["user"], data)} if "user" in data else {}
-        return {**data, "modes": modes, **user}
+        return with_inherited_keys(data)
 
     @model_validator(mode="after")
     def _models_given(self) -> Self:
@@ -207,20 +213,23 @@ class Cohort(Spec):
         """Return the model of a mode's built-in workers, with the keys of its provider."""
         return self.model_named(mode, self.modes[mode].worker_model)
 
+    def providers_of(self, model: str) -> dict[str, ProviderSpec]:
+        """Return the `[providers]` that serve a model's name. A request goes to the first."""
+        return {n: spec for n, spec in self.providers.items() if globs.matches(model, spec.models)}
+
     def model_named(self, mode: str, name: str | None) -> ModelSpec | None:
         """Return another model than the mode's own, at the provider that would serve it."""
         model = self.model_for(mode)
         if model is None or name is None:
             return model
-        serving = (spec for spec in self.providers.values() if globs.matches(name, spec.models))
-        found, changed = next(serving, model), {"name": name, "alias": None}
+        found = next(iter(self.providers_of(name).values()), model)
         if found is model and name not in (model.name, model.alias):
             # The mode's own prices are not this model's.
             others = model.prices and model.prices.models
             found = model.model_copy(
                 update={"prices": Prices(models=others) if others else None, "priced_as": None}
             )
-        return found.model_copy(update=changed)
+        return found.model_copy(update={"name": name, "alias": None})
 
     @property
     def user_model(self) -> ModelSpec | None:
@@ -231,6 +240,11 @@ class Cohort(Spec):
     def grader(self) -> ModelSpec | None:
         """The model that reads rubrics: the judge's own, or `[scoring.grader]`."""
         return (self.world.judge and self.world.judge.model) or self.scoring.grader
+
+    @property
+    def judge_has_rubric(self) -> bool:
+        """Whether a model judges episodes by a rubric."""
+        return bool(self.world.judge and self.world.judge.rubric)
 
     @property
     def grader_table(self) -> tuple[str, ...]:
@@ -261,56 +275,3 @@ class Cohort(Spec):
     def budget_for(self, mode: str) -> Budget:
         """Return a mode's budget."""
         return self.modes[mode].budget or self.budget
-
-
-def _copied(name: str, modes: dict[str, Any]) -> Any:
-    """The mode's table, which for a twin is that of its original."""
-    mode = modes[name]
-    if not isinstance(mode, dict) or not isinstance(twin := mode.get("twin"), str):
-        return mode
-    earlier = list(modes)[: list(modes).index(name)]
-    original = modes[twin] if twin in earlier else None
-    if not isinstance(original, dict) or original.get("twin"):
-        raise ValueError(f"modes.{name}.twin: name a mode that stands above it and is no twin")
-    # A stored cohort holds the copied keys.
-    if changed := [
-        key for key, value in mode.items() if key != "twin" and original.get(key) != value
-    ]:
-        raise ValueError(
-            f"modes.{name}.{changed[0]}: a twin is an exact copy, so take this key out"
-        )
-    return original | {"twin": twin}
-
-
-def _user_inherited(user: Any, cohort: dict[str, Any]) -> Any:
-    """`[user]`, whose model takes the keys of the provider that serves it, or of `[model]`."""
-    own = user.get("model") if isinstance(user, dict) else None
-    own = {"name": own} if isinstance(own, str) else own
-    if not isinstance(own, dict) or (own.get("scripted") and not own.get("base_url")):
-        return user
-    shared, providers = cohort.get("model"), cohort.get("providers")
-    for table in providers.values() if isinstance(providers, dict) else ():
-        served = table.get("models") if isinstance(table, dict) else None
-        if isinstance(served, list) and globs.matches(str(own.get("name")), list(map(str, served))):
-            shared = {k: v for k, v in table.items() if k != "models"} | {"name": own.get("name")}
-            break
-    return _inherited({**user, "model": own}, {"model": shared})
-
-
-def _inherited(mode: Any, cohort: dict[str, Any]) -> Any:
-    if not isinstance(mode, dict):
-        return mode
-    for key in ("model", "budget"):
-        own, shared = mode.get(key), cohort.get(key)
-        if not (isinstance(own, dict) and isinstance(shared, dict)):
-            continue
-        if not same_provider(own, shared):
-            continue  # Another provider must get neither this one's key nor its labels.
-        if own.get("name", shared.get("name")) != shared.get("name"):
-            shared = {k: v for k, v in shared.items() if k not in ("prices", "priced_as")}
-        if "api_key_env" in own:
-            shared = {k: v for k, v in shared.items() if k != "api_key_command"}
-        if "api_key_command" in own:
-            shared = {k: v for k, v in shared.items() if k not in ("api_key_env", "api_key_block")}
-        mode = {**mode, key: {**shared, **own}}
-    return mode

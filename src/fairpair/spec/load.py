@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from fairpair.spec.cohort import Cohort
-from fairpair.spec.manifest import Overrides
+from fairpair.spec.manifest import Manifest, Overrides
 from fairpair.spec.models import same_provider
 from fairpair.system import limits
 from fairpair.system.errors import BadInput
@@ -30,6 +30,14 @@ def load_cohort(path: str | Path, overrides: Overrides | None = None) -> Cohort:
     if overrides and overrides != Overrides():
         cohort = _validated(_overridden(data, cohort, overrides), path, text)
     return cohort
+
+
+def reload_cohort(manifest: Manifest, moved_to: str | Path | None, **changes: Any) -> Cohort:
+    """Read a stored run's cohort as its file is today, with the run's overrides and `changes`."""
+    if not moved_to and not Path(manifest.cohort_path).is_file():
+        raise BadInput(f"{manifest.cohort_path} is gone. Say where it is now with --cohort.")
+    overrides = manifest.overrides.model_copy(update=changes)
+    return load_cohort(moved_to or manifest.cohort_path, overrides)
 
 
 def parse_toml(path: Path, text: str) -> dict[str, Any]:

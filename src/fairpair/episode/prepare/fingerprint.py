@@ -75,7 +75,7 @@ def fingerprint(
         "packages": {name: metadata.version(name) for name in _PACKAGES} | world.versions(),
         "git": _git(cohort.folder),
     }
-    if cohort.world.judge and cohort.world.judge.rubric and cohort.grader:
+    if cohort.judge_has_rubric and cohort.grader:
         parts["judge"] = {"model": _model(cohort.grader, stored)}
     if cohort.providers:  # Their order decides which of them gets a request.
         listed = enumerate(cohort.providers.items(), 1)

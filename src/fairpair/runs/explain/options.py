@@ -7,7 +7,7 @@ import attrs
 
 from fairpair.analysis.scores import EpisodeScore
 from fairpair.spec.cohort import Cohort, Spend
-from fairpair.spec.load import load_cohort
+from fairpair.spec.load import reload_cohort
 from fairpair.spec.manifest import Manifest, Overrides
 from fairpair.store.explanations import stored_explanations
 from fairpair.store.history import History
@@ -53,13 +53,10 @@ class ExplainOptions:
 
     def cohort_of(self, manifest: Manifest) -> Cohort:
         """Return the run's cohort as its file has it now, with the model that was asked for."""
-        if not self.cohort and not Path(manifest.cohort_path).is_file():
-            raise BadInput(f"{manifest.cohort_path} is gone. Say where it is now with --cohort.")
         given = self.overrides.model_dump(exclude={"cases", "modes"}, exclude_defaults=True)
         if "base_url" in given:  # The run's key is for the run's provider.
             given.setdefault("api_key_env", None)
-        overrides = manifest.overrides.model_copy(update=given)
-        return load_cohort(self.cohort or manifest.cohort_path, overrides)
+        return reload_cohort(manifest, self.cohort, **given)
 
     def cap_for(self, cohort: Cohort) -> Spend:
         """Return the cap that was asked for, or else the cohort's, or else the default."""

@@ -41,7 +41,7 @@ def forecast(cohort: Cohort, store: str | Path, guesses: Guesses) -> Forecast:
     stack, names = Stack(cohort), cohort.compared_modes
     simulated = any(case.user for case in stack.cases)
     user = cohort.user_model if simulated else None
-    by_rubric = bool(cohort.world.judge and cohort.world.judge.rubric)
+    by_rubric = cohort.judge_has_rubric
     graded = by_rubric or bool(cohort.grader and any(case.rubric for case in stack.cases))
     scripted = all(model.scripted for model in filter(None, map(cohort.model_for, names)))
     paid = any(model and not model.scripted for model in (user, *cohort.providers.values()))

@@ -97,7 +97,7 @@ class LiveExperiments:
     def can_afford(self, cases: int) -> bool:
         """Whether the cap probably leaves room to play this many more cases."""
         growth = 1 + cases * self._stack.cohort.trials / self.episodes
-        return not self._reaches_cap(growth)
+        return not self._cap.reached(self.tally.tokens * growth, self.tally.cost * growth)
 
     def _play(self, step: str, case: Case, trial: int, descriptions: Descriptions) -> ScoredLog:
         self._check_cap()
@@ -126,16 +126,11 @@ class LiveExperiments:
             why = next((score.failures[0].reason for score in scores if score.failures), "")
             raise FairpairError(f"No episode got a verdict, so nothing is tuned. {why}".strip())
 
-    def _reaches_cap(self, growth: float = 1.0) -> bool:
-        cap, tally = self._cap, self.tally
-        limits = ((cap.tokens, tally.tokens), (cap.cost, tally.cost))
-        return any(limit and spent * growth >= limit for limit, spent in limits)
-
     def _check_cap(self) -> None:
         if self._cap.cost and self.tally.unpriced:
             model = min(each.model for each in self.tally.unpriced)
             raise FairpairError(f"The cap on cost cannot be kept: {model} has no price.")
-        if self._reaches_cap():
+        if self._cap.reached(self.tally.tokens, self.tally.cost):
             raise FairpairError(
                 f"The cap on spend was reached after {self.episodes} episodes and "
                 f"{self.tally.tokens:,} tokens, so nothing is claimed. Raise [spend] in the "

@@ -48,9 +48,7 @@ def check_world(cohort: Cohort) -> WorldCheck:
         results = play_controls(stack)
     checks = {
         "tool_parity": _tool_parity(results, by_name=cohort.world.pack == "discovery"),
-        "judged": _judged(
-            results, by_rubric=bool(cohort.world.judge and cohort.world.judge.rubric)
-        ),
+        "judged": _judged(results, by_rubric=cohort.judge_has_rubric),
         "nop_fails": _nop_fails(results),
         "script_passes": _script_passes(results),
         "same_start": _same_start(results),
