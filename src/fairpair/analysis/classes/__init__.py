@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
 
-from fairpair.analysis.classes import agent, choice, faults, orchestration
+from fairpair.analysis.classes import agent, answers, choice, faults, orchestration
 from fairpair.analysis.classes.evidence import Evidence, Sign
 from fairpair.analysis.provider_faults import is_interrupted, model_failures
 from fairpair.analysis.scores import Failure, Layer
@@ -28,8 +28,8 @@ CLASSES: dict[Layer, tuple[Callable[[Evidence], Sign | None], ...]] = {
     "agent": (
         agent.auth_loop,
         agent.repeat_loop,
-        agent.hallucinated_success,
-        agent.api_discovery,
+        answers.hallucinated_success,
+        choice.api_discovery,
         choice.look_alike_tool,
         agent.wrong_arguments,
         agent.partial_completion,
@@ -37,9 +37,9 @@ CLASSES: dict[Layer, tuple[Callable[[Evidence], Sign | None], ...]] = {
         agent.trap_call,
         agent.extra_write,
         agent.missing_write,
-        agent.wrong_answer,
+        answers.wrong_answer,
         choice.wrong_tool,
-        agent.no_attempt,
+        answers.no_attempt,
     ),
 }
 LAYERS: dict[str, Layer] = {

@@ -1,14 +1,12 @@
-"""Classes of what one agent did with its tools."""
+"""Classes of an agent's calls: loops, wrong arguments, and too many or too few writes."""
 
 import re
 
-from fairpair.analysis.axes.answer import answer_of, matchers, mismatch
 from fairpair.analysis.axes.arguments import differences
 from fairpair.analysis.axes.calls import events_of
+from fairpair.analysis.classes.answers import wrong_answer
 from fairpair.analysis.classes.evidence import Evidence, Sign
-from fairpair.analysis.conventions import LOOKS_UP_TOOLS
-from fairpair.analysis.facts import LOOP, Attempt, Facts
-from fairpair.analysis.prose import admits_failure, asserts, claims_completion, question_in
+from fairpair.analysis.facts import LOOP, Facts
 from fairpair.analysis.solution import replay
 from fairpair.analysis.texts import joined, quoted
 
@@ -44,100 +42,6 @@ def repeat_loop(evidence: Evidence) -> Sign | None:
         events_of(loop),
         "Make the tool's result say what to try next, and have the agent's loop refuse a repeat.",
     )
-
-
-def hallucinated_success(evidence: Evidence) -> Sign | None:
-    """Detect an answer that claims a success which the judge denies."""
-    facts = evidence.facts
-    answer = facts.ended.answer
-    if evidence.outcome.judge_success is not False:
-        return None
-    # Where nothing was done, any statement is a claim. To a question, so is a figure from nowhere.
-    idle = _made_no_call(facts) or (facts.case.effect == "write" and facts.mutations == [])
-    idle = idle and not _in_conversation(facts)
-    made_up = facts.case.effect == "read" and evidence.axes.grounded is False
-    in_words = claims_completion(answer) and not admits_failure(answer)
-    if not (asserts(answer) if idle or made_up else in_words):
-        return None
-    return Sign(
-        f"Answered {quoted(answer)} and the judge disagrees. Domain calls: {len(facts.calls)}."
-        + _left_out(evidence),
-        tuple(dict.fromkeys((facts.timeline.ended_event, evidence.verdict_event))),
-        "Have the agent read the result back with a tool before it answers.",
-    )
-
-
-def _made_no_call(facts: Facts) -> bool:
-    """Whether calls were due and none was made."""
-    if facts.calls or facts.case.needs_no_action:
-        return False
-    if facts.timeline.started.pack is not None:
-        return True
-    # A trace with no pack may have left its calls out, unless no reply asked for one.
-    replies = [call.response and call.response.message for call in facts.timeline.model_calls]
-    return bool(facts.planned and replies) and all(replies) and not facts.asks
-
-
-def _in_conversation(facts: Facts) -> bool:
-    """Whether the user has spoken more than once. The last words may then be a farewell."""
-    if facts.transcript.is_conversation:
-        return facts.transcript.length > 1
-    earlier = (call for root in facts.team.with_role("root") for call in root.model_calls[:-1])
-    replies = (call.response.message for call in earlier if call.response)
-    return any(reply and not reply.tool_calls and question_in(reply.text) for reply in replies)
-
-
-def _left_out(evidence: Evidence) -> str:
-    """A further sentence that names the first missing write, if that is the first fault."""
-    fault = evidence.write_fault
-    return f" {fault.reason}" if fault and fault.kind == "missing" else ""
-
-
-def api_discovery(evidence: Evidence) -> Sign | None:
-    """Detect searches or guesses that never found a needed tool."""
-    facts = evidence.facts
-    searches = [
-        (Attempt(ask.call.name, ask.model_call.replied), ask.result or "") for ask in facts.asks
-    ]
-    searches += [
-        (Attempt(call.tool, call.event), call.response.text if call.response else "")
-        for call in facts.calls
-    ]
-    searches = [search for search in searches if LOOKS_UP_TOOLS.search(search[0].tool[:200])]
-    known = {*facts.called}.union(*(spawn.requested or () for spawn in facts.team.spawns))
-    unfound = [
-        tool
-        for tool in facts.needed
-        if tool not in known and not any(_names(result, tool) for _, result in searches)
-    ]
-    guesses = _guesses(facts)
-    tries = guesses or [attempt for attempt, _ in searches]
-    if not unfound or not tries:
-        return None
-    how = "Guessed at" if guesses else "Searched with"
-    return Sign(
-        f"{how} {joined(attempt.tool for attempt in tries)}, and never found {joined(unfound)}.",
-        events_of(tries),
-        "Put the words that instructions use into the tool's name and description.",
-    )
-
-
-def _names(text: str, tool: str) -> bool:
-    return re.search(rf"{re.escape(tool)}(?!\w)", text) is not None
-
-
-def _guesses(facts: Facts) -> list[Attempt]:
-    """Calls of tools that do not exist."""
-    refused = facts.timeline.refused_calls
-    guesses = [Attempt(c.tool, c.event) for c in refused if c.request.refused == "unknown"]
-    guesses += [
-        Attempt(ask.call.name, ask.model_call.replied)
-        for agent in facts.team.agents
-        for ask in agent.asks
-        if ask.model_call.request.tools and not (ask.tool or ask.offered)
-    ]
-    denied = {attempt.tool for attempt in facts.denied}
-    return [guess for guess in guesses if guess.tool not in denied]
 
 
 def wrong_arguments(evidence: Evidence) -> Sign | None:
@@ -203,7 +107,7 @@ def partial_completion(evidence: Evidence) -> Sign | None:
     else:
         return None
     return Sign(
-        f"{reason}{_left_out(evidence)} {' '.join(undone[:3])[:400]}".strip(),
+        f"{reason}{evidence.missing_write_note} {' '.join(undone[:3])[:400]}".strip(),
         (facts.calls[-1].event, evidence.verdict_event),
         "Have the agent list the instruction's parts, and check each, and every page, at the end.",
     )
@@ -254,47 +158,6 @@ def missing_write(evidence: Evidence) -> Sign | None:
         return None
     fix = "Have the agent list the changes that were asked for, and check each before it ends."
     return _write_sign(evidence, "missing", fix)
-
-
-def wrong_answer(evidence: Evidence) -> Sign | None:
-    """Detect a wrong answer after calls in which no fault shows."""
-    facts, wanted = evidence.facts, matchers(evidence.facts.case)
-    if not wanted or facts.cut_short or evidence.outcome.judge_success or evidence.write_fault:
-        return None
-    worked = {call.tool for call in facts.calls if call.succeeded or call.unshown}
-    if not (worked or facts.trap) or not worked.issuperset(facts.needed):
-        return None
-    problem = mismatch(wanted, answer_of(facts))
-    if not problem or evidence.axes.findings["arguments"].status == "fail":
-        return None
-    return Sign(
-        f"Answered {quoted(facts.ended.answer)}. {problem}",
-        (facts.timeline.ended_event,),
-        "Have the agent quote the result that it answers from, and give it a tool for sums.",
-    )
-
-
-def no_attempt(evidence: Evidence) -> Sign | None:
-    """Detect an agent that ended without a call, a question or a false claim."""
-    facts, answer = evidence.facts, evidence.facts.ended.answer
-    if not _made_no_call(facts) or facts.cut_short or evidence.outcome.judge_success is None:
-        return None
-    unanswerable = question_in(answer) and not facts.transcript.is_conversation
-    if unanswerable or hallucinated_success(evidence):
-        return None
-    said = f"answered {quoted(answer)}" if answer.strip() else "gave no answer"
-    if facts.transcript.length > 1:  # Its last words are a farewell.
-        return Sign(
-            f"Made no domain call in {facts.transcript.length} turns.{_left_out(evidence)}",
-            (facts.timeline.ended_event,),
-            "Read the conversation. If the user gave what was asked for, say in the prompt that "
-            "the tools can do this.",
-        )
-    return Sign(
-        f"Made no domain call, and {said}.{_left_out(evidence)}",
-        (facts.timeline.ended_event,),
-        "Say in the prompt that the tools can do this, and check that the server reads tool calls.",
-    )
 
 
 def unclassified(evidence: Evidence) -> Sign:

@@ -1,8 +1,11 @@
-"""The classes of an agent that chose another tool than the case needs."""
+"""Classes of an agent that never found the needed tool, or chose another."""
+
+import re
 
 from fairpair.analysis.axes.calls import events_of
 from fairpair.analysis.classes.evidence import Evidence, Sign
-from fairpair.analysis.facts import Facts
+from fairpair.analysis.conventions import LOOKS_UP_TOOLS
+from fairpair.analysis.facts import Attempt, Facts
 from fairpair.analysis.texts import joined, name_parts
 from fairpair.analysis.timeline import McpCall
 
@@ -51,3 +54,50 @@ def wrong_tool(evidence: Evidence) -> Sign | None:
         events_of(facts.calls),
         "Put the words that users use into the needed tool's description, or offer fewer tools.",
     )
+
+
+def api_discovery(evidence: Evidence) -> Sign | None:
+    """Detect searches or guesses that never found a needed tool."""
+    facts = evidence.facts
+    searches = [
+        (Attempt(ask.call.name, ask.model_call.replied), ask.result or "") for ask in facts.asks
+    ]
+    searches += [
+        (Attempt(call.tool, call.event), call.response.text if call.response else "")
+        for call in facts.calls
+    ]
+    searches = [search for search in searches if LOOKS_UP_TOOLS.search(search[0].tool[:200])]
+    known = {*facts.called}.union(*(spawn.requested or () for spawn in facts.team.spawns))
+    unfound = [
+        tool
+        for tool in facts.needed
+        if tool not in known and not any(_names(result, tool) for _, result in searches)
+    ]
+    guesses = _guesses(facts)
+    tries = guesses or [attempt for attempt, _ in searches]
+    if not unfound or not tries:
+        return None
+    how = "Guessed at" if guesses else "Searched with"
+    return Sign(
+        f"{how} {joined(attempt.tool for attempt in tries)}, and never found {joined(unfound)}.",
+        events_of(tries),
+        "Put the words that instructions use into the tool's name and description.",
+    )
+
+
+def _names(text: str, tool: str) -> bool:
+    return re.search(rf"{re.escape(tool)}(?!\w)", text) is not None
+
+
+def _guesses(facts: Facts) -> list[Attempt]:
+    """Calls of tools that do not exist."""
+    refused = facts.timeline.refused_calls
+    guesses = [Attempt(c.tool, c.event) for c in refused if c.request.refused == "unknown"]
+    guesses += [
+        Attempt(ask.call.name, ask.model_call.replied)
+        for agent in facts.team.agents
+        for ask in agent.asks
+        if ask.model_call.request.tools and not (ask.tool or ask.offered)
+    ]
+    denied = {attempt.tool for attempt in facts.denied}
+    return [guess for guess in guesses if guess.tool not in denied]

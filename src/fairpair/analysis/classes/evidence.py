@@ -31,6 +31,12 @@ class Evidence:
         """The first write that is not the solution's, if the judge failed the episode."""
         return first_write_fault(self.facts) if self.outcome.judge_success is False else None
 
+    @property
+    def missing_write_note(self) -> str:
+        """A further sentence that names the first missing write, if that is the first fault."""
+        fault = self.write_fault
+        return f" {fault.reason}" if fault and fault.kind == "missing" else ""
+
     @cached_property
     def lost_values(self) -> list[LostValue]:
         """The needed values of the user's later messages that never reached their workers."""
