@@ -73,6 +73,7 @@ nav:
       - report.md
       - roles-and-tax.md
       - cost.md
+      - time.md
       - classes.md
       - axes.md
       - statistics.md

@@ -22,6 +22,7 @@ TOOLS = [
 ]
 JUDGE = {"name": "evaluate", "description": "The judge.", "inputSchema": {"type": "object"}}
 RECORD = json.dumps({"record": "x" * 200})
+ACTED: set[str | None] = set()  # The gate refuses a judge that passes an untouched world.
 
 
 async def chat(request: web.Request) -> web.Response:
@@ -57,7 +58,11 @@ async def mcp(request: web.Request) -> web.Response:
         case "tools/list":
             reply["result"] = {"tools": [*TOOLS, JUDGE] if "episode" in request.query else TOOLS}
         case "tools/call":
-            text = '{"success": true}' if params["name"] == JUDGE["name"] else RECORD
+            episode, text = request.query.get("episode"), RECORD
+            if params["name"] == JUDGE["name"]:
+                text = json.dumps({"success": episode in ACTED})
+            else:
+                ACTED.add(episode)
             reply["result"] = {"content": [{"type": "text", "text": text}]}
         case _:
             reply["error"] = {"code": -32601, "message": "Method not found"}

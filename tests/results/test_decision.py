@@ -75,6 +75,19 @@ def test_bad_limits_are_refused(keys):
         DecisionSpec(**keys)
 
 
+@pytest.mark.parametrize(("withheld", "ratio"), [(1, 1.5), (2, None)])
+def test_the_seconds_are_compared_only_if_nearly_all_pairs_have_them(withheld, ratio):
+    scores = side("single", 20, seconds=4.0) + side("planner", 20, seconds=6.0)
+    for each in scores[-withheld:]:
+        each.tax.seconds, each.tax.seconds_withheld = None, True
+    summary = aggregate(apply_gate(manifest(20), scores, None, None), "run").summary
+    (c,) = summary.comparisons
+    assert (c.seconds_ratio.value, c.tax["seconds"]) == (ratio, ratio and 2.0)
+    assert ("unknown seconds" in c.reason) is (ratio is None)
+    assert summary.modes["planner"].seconds is None
+    assert any(f"planner are withheld in {withheld} of 20" in note for note in summary.notes)
+
+
 def test_the_summary_has_money_and_seconds_paired_by_unit():
     scores = side("single", 20, range(10), cost=0.02, uncached_cost=0.02, seconds=4.0)
     scores += side("planner", 20, (), 300, cost=0.01, uncached_cost=0.01, seconds=6.0)

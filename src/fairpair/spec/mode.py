@@ -32,7 +32,7 @@ class Budget(Spec):
     """What one episode may spend."""
 
     seconds: Seconds = 240
-    """From the agent's first request. Waits for the provider's retries are not counted."""
+    """From the agent's first request. Retries and fairpair's own delays are not counted."""
     model_calls: Count | None = None
     """Model calls of all roles together."""
     tokens: Count | None = None
