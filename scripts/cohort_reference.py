@@ -21,15 +21,48 @@ INTRODUCTION = """\
 
 <!-- Written by scripts/cohort_reference.py; `make docs` writes it again. -->
 
-A cohort is one TOML file. Paths and commands in it are relative to the file. A command is a list \
-of words, run with no shell, and a bare `python` is the interpreter that runs fairpair. An unknown \
-key is an error. For an editor's completion, put `#:schema` and the path of \
-[cohort.schema.json](cohort.schema.json) on the first line. [Cases](cases.md) have their own page.
+A *cohort* is one experiment: the cases, the modes that will attempt them, the world that they \
+act on and the model. You describe it in one TOML file, and this page lists every key of that \
+file. Use it to look a key up. If you have not written a cohort yet, start with the \
+[tutorial](getting-started.md). [Cases](cases.md) have their own page, and the \
+[glossary](glossary.md) defines words such as *episode*, *pack* and *spawn*.
 
-A mode's `model` and `budget` take the keys of `[model]` and `[budget]`, and inherit those that \
-they leave out. A mode with another provider inherits none of `[model]`, so a key never goes \
-astray, and one with another `name` does not inherit `prices`.
+These rules hold for the whole file:
+
+- Paths and commands are relative to the cohort file.
+- A command is a list of words, and runs with no shell. A bare `python` means the interpreter \
+that runs fairpair.
+- An unknown key is an error.
+
+A mode can have a `model` and a `budget` of its own. They take the keys of `[model]` and \
+`[budget]`, and inherit the keys that they leave out. There are two exceptions. A mode that names \
+another provider inherits nothing from `[model]`, so that an API key never goes to the wrong \
+provider. A mode that names another model does not inherit `prices`.
+
+For completion in your editor, put `#:schema` and the path of \
+[cohort.schema.json](cohort.schema.json) on the file's first line.
 """
+# By table, the page that explains it.
+GUIDES = {
+    "recorder": "services.md",
+    "world": "worlds.md",
+    "world.judge": "your-own-world.md",
+    "world.servers": "your-own-world.md",
+    "model": "providers.md",
+    "model.prices": "cost.md",
+    "providers.NAME": "providers.md",
+    "user": "conversations.md",
+    "modes.NAME": "your-own-agent.md",
+    "modes.NAME.service": "services.md",
+    "modes.NAME.roles": "roles-and-tax.md",
+    "modes.NAME.handoff": "built-in-agents.md",
+    "gate": "gate.md",
+    "decision": "decision.md",
+    "spend": "runs.md",
+    "regression": "nightly.md",
+    "runner": "runs.md",
+    "export": "export.md",
+}
 KINDS = {"string": "text", "integer": "whole number", "boolean": "true or false", "object": "table"}
 
 
@@ -62,12 +95,20 @@ def _sections(
             )
         if field.description or not inner:
             kind = _kind(schema["properties"][key])
-            rows.append(f"| `{key}` | {kind} | {_default(field)} | {field.description} |")
+            meaning = _one_line(field.description)
+            rows.append(f"| `{key}` | {kind} | {_default(field)} | {meaning} |")
     heading = f"## `[{table}]`" if table else "## Top level"
     columns = "| key | type | default | meaning |\n|---|---|---|---|"
-    yield "\n".join([heading, "", inspect.getdoc(model) or "", "", columns, *rows, ""])
+    about = _one_line(inspect.getdoc(model))
+    if page := GUIDES.get(table):
+        about += f" [How to use it]({page})."
+    yield "\n".join([heading, "", about, "", columns, *rows, ""])
     for inner, name in below:
         yield from _sections(inner, name, definitions[inner.__name__], definitions, seen)
+
+
+def _one_line(text: str | None) -> str:
+    return " ".join((text or "").split())
 
 
 def _model_in(field: FieldInfo) -> type[BaseModel] | None:

@@ -24,16 +24,17 @@ CHECKS: tuple[CheckName, ...] = get_args(CheckName)
 
 
 class StackSpec(Spec):
-    """What to rebuild before every run."""
+    """Commands that bring your own servers up before every run, and down after it."""
 
     up: tuple[Command, ...] = ()
-    """Commands, run in order. With `health` set, the last one may keep running."""
+    """Commands that run in order before the first episode. With `health` set, the last one may keep
+    running."""
     health: ServiceUrl | None = None
     """A URL that answers 2xx once the stack is ready."""
     down: tuple[Command, ...] = ()
-    """Commands that run on every exit."""
+    """Commands that run when the run ends, however it ends."""
     env: dict[str, str] = {}
-    """More environment variables for these commands. `${NAME}` passes one of yours."""
+    """More environment variables for these commands. `${NAME}` is read from your environment."""
     files: Files = {}
     """Files to write into these commands' `{{dir}}`, each with the path of its template."""
     seconds: Seconds = 600
@@ -43,14 +44,14 @@ class StackSpec(Spec):
 
 
 class Hitl(Spec):
-    """Nobody is there to answer questions."""
+    """Tools that need a human in the loop. Nobody is there to answer them during a run."""
 
     denied_tools: tuple[str, ...] = ()
-    """Taken out of tool lists and model requests. Calling one fails the episode."""
+    """Tools to take out of tool lists and model requests. Calling one fails the episode."""
 
 
 class GateSpec(Spec):
-    """Additions to the gate."""
+    """Waivers for the gate, and checks of your own."""
 
     waive: tuple[Literal["tool_parity", "judged"], ...] = ()
     """Checks whose `unknown` does not close the gate. A `fail` always does."""
@@ -59,7 +60,7 @@ class GateSpec(Spec):
 
 
 class Scoring(Spec):
-    """Additions to the scores."""
+    """Failure classes of your own, and a model that grades answers."""
 
     classes: tuple[str, ...] = ()
     """Failure classes of your own, as `module:function`."""
@@ -73,7 +74,7 @@ class Spend(Spec):
     tokens: Count | None = None
     """Tokens of all episodes together."""
     cost: Seconds | None = None
-    """Their cost, by `prices`."""
+    """The cost of all episodes together."""
 
     def overridden(self, by: "Spend") -> "Spend":
         """Return this cap with the limits that the other one sets."""
@@ -112,18 +113,22 @@ class Export(Spec):
 
 
 class Cohort(Spec):
-    """Cases × modes × trials."""
+    """These keys stand before the first table.
+
+    A run plays every case in every mode, once for each trial.
+    """
 
     name: CohortName
-    """Names the cohort's folder in the store. It may be in any script, and hold spaces."""
+    """The name of the cohort's folder in the store. It may be in any alphabet, and hold spaces."""
     trials: Count = 1
-    """Episodes for each case and mode."""
+    """How many times each mode attempts each case."""
     concurrency: Count = 4
-    """Episodes at once."""
+    """How many episodes may run at the same time."""
     seed: int = 0
-    """Seeds the order of episodes."""
+    """The seed that shuffles the order of episodes."""
     policy: str | None = None
-    """A file added to built-in agents' prompts; `AGENTS.md` if there is one."""
+    """A file of rules for every agent. Built-in agents get it in their prompts, and programs in
+    `FAIRPAIR_POLICY_FILE`. If unset, an `AGENTS.md` beside the cohort file is used."""
     sandbox: bool = False
     """Run agents under bubblewrap, where they reach only the recorder and see no case file."""
     stack: StackSpec = StackSpec()

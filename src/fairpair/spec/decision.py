@@ -14,11 +14,14 @@ class DecisionSpec(Spec):
     """When a mode should ship in place of the baseline."""
 
     margin: float = Field(default=0.05, ge=0, lt=1)
-    """The loss of success that a saving may cost, such as 0.05 for five points."""
+    """The largest loss of success that you accept in return for a saving, such as 0.05 for five
+    points."""
     max_cost_ratio: Literal[False] | float = 1.5
-    """The most that a gain may cost, or `false` for no limit. With no prices, tokens stand in."""
+    """The most that a better mode may cost, as a multiple of the baseline's cost, or `false` for no
+    limit. With no prices, tokens are compared."""
     stop_early: bool = False
-    """Stop at one of a few planned looks, once the rest of the run would tell little."""
+    """Examine the results at a few planned points, and stop once the rest of the run would tell
+    little."""
     metric: DecisionMetric = "success"
     """`partial_credit` decides on the judge's `pass_percentage`."""
 

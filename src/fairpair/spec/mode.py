@@ -32,17 +32,19 @@ class Budget(Spec):
     """What one episode may spend."""
 
     seconds: Seconds = 240
-    """From the agent's first request. Retries and fairpair's own delays are not counted."""
+    """The time that an episode may take, from the agent's first request. The provider's retries and
+    fairpair's own delays are not counted."""
     model_calls: Count | None = None
     """Model calls of all roles together."""
     tokens: Count | None = None
     """Input and output tokens of all roles together."""
     startup_seconds: Seconds = 120
-    """From the agent's start to its first request."""
+    """The time that an agent may take from its start to its first request."""
 
 
 class Roles(Spec):
-    """Regular expressions on the system prompt, which settle whose call it is."""
+    """Regular expressions that are matched against a call's system prompt, to say which role made
+    the call."""
 
     root: Pattern | tuple[Pattern, ...] = ()
     """The agent that plans."""
@@ -62,9 +64,10 @@ class Handoff(Spec):
     force_tool_call: bool | None = None
     """A worker's first reply must call a tool. If unset, only where its model can be forced."""
     idle_worker: Literal["retry", "fail", "accept"] = "retry"
-    """What happens to a worker that made no domain call. `tool_search` takes `retry` too."""
+    """What happens to a worker that called none of the world's tools. `retry` also applies to a
+    single agent with `tool_search`."""
     max_bytes: Count = 8000
-    """The cap on a goal going down and on an answer coming up."""
+    """The most bytes of a worker's goal, and of its answer. The rest is cut off."""
     unknown_tools: Literal["drop", "fail"] = "drop"
     """What a spawn does with a name that is not a tool."""
     worker_tools: tuple[str, ...] | None = None
@@ -75,17 +78,21 @@ class Mode(Spec):
     """One way to run an agent. The first mode that is not a `script` is the baseline."""
 
     shape: Shape
-    """`single`, `planner`, or `script` for a control with no model."""
+    """What the mode claims to be: one agent, a planner with workers, or a control with no model.
+    The gate checks the claim."""
     agent: str | None = None
-    """`single`, `planner`, `script`, `nop` or `module:function`."""
+    """A built-in agent (`single`, `planner`, `script` or `nop`), or a Python function of yours as
+    `module:function`."""
     twin: str | None = None
-    """Makes this mode a copy of another, to show the noise. It takes no other key."""
+    """The name of a mode to copy, which shows how much two equal modes differ by chance. A twin
+    takes no other key."""
     command: Command | None = None
-    """Any program, in place of `agent`."""
+    """The command that starts an agent of your own, in place of `agent`."""
     env: dict[str, str] = {}
-    """More environment variables for the program. `${NAME}` passes one of yours."""
+    """More environment variables for the program. `${NAME}` is read from your environment."""
     files: Files = {}
-    """Files to write into `{{dir}}`, each with the path of its template."""
+    """Files to write into `{{dir}}`, the episode's own folder. Each key is a file's name, and its
+    value is the path of a template."""
     service: ServiceSpec | None = None
     """For an agent that takes its instruction over HTTP."""
     delegation: Delegation = "tool"
@@ -93,19 +100,20 @@ class Mode(Spec):
     spawn_tools: tuple[str, ...] = ()
     """The tools that start workers. `*` matches any text."""
     spawn_args: tuple[dict[str, Any], ...] = ()
-    """Arguments for the probe's spawns, one table for each worker."""
+    """The arguments with which the probe calls the spawn tool, as one table for each worker."""
     hidden_tools: tuple[str, ...] = ()
     """A framework's own tools, taken out of this mode's requests. `*` matches any text."""
     tool_descriptions: str | None = None
     """A TOML file of descriptions by tool name, served to this mode in place of the world's."""
     toolless_workers: bool | tuple[str, ...] = False
-    """Workers that need no domain tool, such as a critic, by name; `true` for all of them."""
+    """The names of workers that need none of the world's tools, such as a critic, or `true` for all
+    workers."""
     memory: Literal["fresh", "allowed"] = "fresh"
     """`allowed` declares that the agent may remember earlier episodes. The report says so."""
     sandbox: bool | None = None
-    """In place of the cohort's `sandbox`."""
+    """Overrides the cohort's `sandbox` for this mode."""
     roles: Roles = Roles()
-    """Patterns that settle roles."""
+    """Patterns that say which agent has which role."""
     prompt: str | None = None
     """The built-in agent's system prompt. The planner's may list the pack with `{tools}`."""
     tool_search: bool = False

@@ -14,26 +14,28 @@ Api = Literal["chat", "responses", "messages", "gemini"]
 
 
 class ModelSpec(Spec):
-    """The model behind the recorder."""
+    """The model that the agents use, and how to reach its provider."""
 
     provider: str | None = None
-    """A known provider, such as `openai` or `azure`, which fills in its usual keys."""
+    """A known provider, such as `openai` or `azure`. It sets this table's other keys to the usual
+    values for that provider."""
     base_url: Url | None = None
     """The provider's URL, up to and including `/v1`."""
     name: str = "scripted"
     """The model's name at the provider."""
     api_key_env: Variable | None = None
-    """The variable that holds the key. Only the recorder reads it."""
+    """The environment variable that holds the API key. Only the recorder reads it."""
     api_key_block: str | None = None
     """A Prefect Secret block that fills `api_key_env` when that is unset."""
     api_key_command: Command | None = None
-    """Prints a token, in place of `api_key_env`. It runs again when the token expires."""
+    """A command that prints a token, in place of `api_key_env`. It runs again when the token
+    expires."""
     api_key_seconds: Seconds = 300
     """How long a token from `api_key_command` is used, at most."""
     api_key_header: Header | None = None
     """The header for the key, if not the usual one. `Authorization` sends it as a bearer."""
     headers: dict[Header, str] = {}
-    """More headers for each request. `${NAME}` passes a variable of yours."""
+    """More headers for each request. `${NAME}` is read from your environment."""
     alias: str | None = None
     """The name that agents see, for frameworks that reject unknown ones."""
     scripted: bool = False
@@ -43,7 +45,7 @@ class ModelSpec(Spec):
     api: Api = "chat"
     """The API that built-in agents and the grader speak."""
     cache: bool = True
-    """Whether built-in agents ask for prompt caching, where it must be asked for."""
+    """Whether built-in agents ask for prompt caching, on models that cache only when asked."""
     stream: bool = False
     """Whether built-in agents ask for streamed replies."""
     stream_options: bool = True
@@ -57,7 +59,8 @@ class ModelSpec(Spec):
     max_tools: Count = 128
     """The provider's limit on tools in one request. A larger pack is refused."""
     retries: int = Field(default=5, ge=0)
-    """How often the recorder repeats a request after a passing fault, such as a 429 or a 5xx."""
+    """How many times the recorder repeats a request after a temporary fault, such as a 429 or a
+    5xx."""
     read_seconds: Seconds | None = None
     """How long the provider may be silent. If left out, the budget's `seconds`, or at least 30."""
     requests_per_minute: Seconds | None = None
@@ -95,7 +98,10 @@ class ModelSpec(Spec):
 
 
 class ProviderSpec(ModelSpec):
-    """Another provider, for the requests whose model it names. It takes the keys of `[model]`."""
+    """Another provider, which gets the requests for the models that it lists.
+
+    It also takes every key of `[model]`.
+    """
 
     models: tuple[str, ...] = Field(min_length=1)
     """The models that it serves. `*` matches any text."""

@@ -30,14 +30,17 @@ class Rates(Spec):
 
 
 class PriceTier(Rates):
-    """The prices that change for every token of a call with a long prompt."""
+    """Other prices for a call with a long prompt. They apply to every token of that call."""
 
     above: int = Field(ge=0)
     """The tier applies to a call with more input tokens than this."""
 
 
 class ModelPrices(Rates):
-    """One model's money per million tokens. `input` and `output` are required."""
+    """The prices of one other model, in money per million tokens.
+
+    `input` and `output` are required.
+    """
 
     tiers: tuple[PriceTier, ...] = ()
     """Other prices for long prompts, such as `[{ above = 200000, input = 6, output = 22.5 }]`."""
@@ -62,7 +65,10 @@ class ModelPrices(Rates):
 
 
 class Prices(ModelPrices):
-    """Money per million tokens. Give `input` and `output`, or `models`, or all three."""
+    """Your own prices, in money per million tokens.
+
+    Give `input` and `output`, or `models`, or all three.
+    """
 
     models: dict[str, ModelPrices] = {}
     """The prices of other models at this provider, by name. `*` matches any text."""

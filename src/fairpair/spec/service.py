@@ -52,11 +52,13 @@ class ServiceSpec(Spec):
     health: ServiceUrl | None = None
     """A URL that answers 2xx once it is ready. Without one, it is ready when its port is."""
     restart: Literal["episode", "never"] = "episode"
-    """`never` keeps one process for each of the `concurrency` places."""
+    """`episode` starts the service anew for each episode. `never` keeps as many processes running
+    as `concurrency` says."""
     quiet_seconds: Seconds | None = None
-    """The pause after its answer and last call that ends an episode. If unset, it is learnt."""
+    """How long the service must stay quiet, after its answer and its last call, before the episode
+    ends. If unset, fairpair learns it from the service."""
     headers: dict[Header, str] = {}
-    """Sent with each request. `${NAME}` passes one of your variables."""
+    """Headers for each request. `${NAME}` is read from your environment."""
     body: dict[str, Any] = {}
     """More JSON for the request. For `http` it is the whole body, and holds `{{instruction}}`."""
     answer: str | None = None
@@ -73,7 +75,10 @@ class ServiceSpec(Spec):
 
 
 class RecorderSpec(Spec):
-    """How agents in containers reach the recorder."""
+    """The address of the recorder, the proxy that logs an agent's model and MCP calls.
+
+    Set it for agents in containers.
+    """
 
     host: Annotated[str, AfterValidator(_host)] | None = None
     """The host in the URLs that programs are given, such as `host.docker.internal`."""

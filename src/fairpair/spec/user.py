@@ -29,7 +29,8 @@ The brief:
 
 
 class UserSpec(Spec):
-    """The simulated user, who plays each case's `user` brief."""
+    """The simulated user: a model that plays the user from the brief in each case's `user`
+    field."""
 
     model: ModelSpec | None = None
     """The user's model in every mode: its name, or the keys that differ from `[model]`."""

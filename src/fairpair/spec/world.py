@@ -22,18 +22,24 @@ def _columns(value: dict[str, str]) -> dict[str, str]:
 
 
 class Judge(Spec):
-    """Who decides whether an episode succeeded. Give one of the first four, a rubric, or both."""
+    """What decides whether an episode succeeded.
+
+    Give one of `tool`, `url`, `command` and `expectations`, or a `rubric`, or one of the four
+    together with a rubric.
+    """
 
     tool: str | None = None
-    """A tool of the world, hidden from agents."""
+    """A tool of the world that returns the verdict. It is hidden from agents."""
     url: Url | None = None
-    """Gets a POST of `{case, instruction, answer, calls, messages, episode}`."""
+    """A URL that gets a POST of `{case, instruction, answer, calls, messages, episode}`, and
+    answers with the verdict."""
     command: Command | None = None
-    """Gets the same JSON on standard input, and prints the verdict."""
+    """A command that gets the same JSON on standard input, and prints the verdict."""
     expectations: bool = False
     """Judge by each case's expected tools, arguments and answer."""
     rubric: bool | str = False
-    """Text for all cases, or `true` for each case's own. It decides where no end state does."""
+    """A description of a good result for all cases, or `true` to use each case's own. It decides
+    success only where no judge of the end state does."""
     model: ModelSpec | None = None
     """The model that judges by the rubric. If left out, it is `[scoring.grader]`."""
     seconds: Seconds = 60
@@ -126,7 +132,10 @@ Servers = Annotated[dict[Name, ServerSpec], AfterValidator(_distinct)]
 
 
 class WorldSpec(Spec):
-    """The apps behind MCP."""
+    """The applications that the agents act on, with their cases and their judge.
+
+    A meaning that begins with a kind, such as `mcp`, applies only to that kind of world.
+    """
 
     kind: str
     """`errands`, `factory`, `mcp`, `functions`, `appworld`, `bfcl`, `tau2` or `module:Class`."""
@@ -141,13 +150,16 @@ class WorldSpec(Spec):
     levels: tuple[str, ...] = ()
     """Run only cases of these levels."""
     judge: Judge | None = None
-    """Needed by `mcp` and `functions`. Others have their own, which `expectations` replaces."""
+    """Required for `mcp` and `functions`. Other kinds have a judge of their own, which you can
+    replace with `expectations`."""
     tools: tuple[str, ...] | None = None
-    """Narrows the pack to these tools. `*` matches any text. `functions`: each one's name."""
+    """Give agents only these tools. `*` matches any text. For `functions`, list each function's
+    name."""
     write_tools: tuple[str, ...] | None = None
     """The tools that change the world, where `readOnlyHint` does not tell."""
     varying_tools: tuple[str, ...] = ()
-    """`functions`: those whose results differ with no change of state, as a live price does."""
+    """`functions`: the tools whose results vary although the state is the same, as a live price
+    does."""
     secret_keys: tuple[str, ...] = ()
     """More argument and result keys whose values are masked in stored events."""
     command: Command | None = None
@@ -155,7 +167,7 @@ class WorldSpec(Spec):
     url: Url | None = None
     """`mcp`: a streamable HTTP or SSE server. With `{episode}` in it, episodes run side by side."""
     headers: dict[Header, str] = {}
-    """`mcp`: sent with each request to `url`. `${NAME}` passes a variable of yours."""
+    """`mcp`: headers for each request to `url`. `${NAME}` is read from your environment."""
     oauth: OAuthClient | None = None
     """`mcp`: client credentials for `url`."""
     servers: Servers = {}
@@ -169,13 +181,15 @@ class WorldSpec(Spec):
     api_key_env: Variable | None = None
     """`mcp`: the variable that holds a bearer token for `url`."""
     env: dict[str, str] = {}
-    """`mcp`: more environment variables for the world's commands. `${NAME}` passes one of yours."""
+    """`mcp`: more environment variables for the world's commands. `${NAME}` is read from your
+    environment."""
     split: str | None = None
     """`appworld`: the data set to take cases from."""
     root: str | None = None
     """`appworld`: the folder that holds its `data/`."""
     pack: Literal["apps", "discovery"] = "apps"
-    """`appworld`: typed tools for each case's apps, or search and call by name."""
+    """`appworld`: `apps` gives a typed tool for each API of a case's apps. `discovery` gives tools
+    that search for an API and call it by name."""
     apps: tuple[str, ...] | dict[str, tuple[str, ...]] | None = None
     """`appworld`: the apps in the pack, for all cases or by case or scenario."""
     domain: Literal["airline", "retail"] | None = None
