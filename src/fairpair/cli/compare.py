@@ -8,7 +8,7 @@ def compare(before: str, after: str, /, *, json: bool = False, accept: bool = Fa
 
     Args:
         before: The earlier run's folder or S3 URL.
-        after: The later one's.
+        after: The later run's folder or S3 URL.
         json: Print the comparison as JSON and nothing else.
         accept: Make AFTER the reference for nightly runs, and exit 0 whatever changed.
     """

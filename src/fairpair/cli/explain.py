@@ -41,10 +41,10 @@ def explain(
         again: Also test the failures that are explained already.
         max_tokens: Start no episode that might pass this many tokens in all. With no cap here or in
             the cohort, it is 1,000,000.
-        max_cost: The same for cost.
-        model: Another name for the model that goes on live.
-        base_url: Another provider. It does not get the cohort's key.
-        api_key_env: The variable that holds that provider's key.
+        max_cost: Start no episode that might pass this cost in all.
+        model: The name of a model to go on live with, in place of the run's.
+        base_url: The URL of another provider. It is not sent the cohort's API key.
+        api_key_env: The environment variable that holds that provider's API key.
         cohort: The cohort's file, if it has moved.
     """
     from fairpair.cli.console import notes

@@ -36,10 +36,10 @@ def plan(
         case: Plan only this case. Repeat it for more.
         level: Plan only cases of this level. Repeat it for more.
         mode: Plan only this mode. Repeat it for more.
-        trials: Episodes for each case and mode.
+        trials: How many times each mode attempts each case.
         tokens: Your guess at the tokens of one episode.
-        cost: The same for cost.
-        seconds: The same for seconds.
+        cost: Your guess at the cost of one episode.
+        seconds: Your guess at the seconds of one episode.
         disagreement: Your guess at the share of pairs in which just one mode succeeds.
         difference: The gain that you hope to show, such as 0.1 for ten points.
     """

@@ -36,7 +36,7 @@ def run(
 
     Args:
         cohort: The cohort's TOML file. With none, the bundled demo runs on a scripted model.
-        store: A folder, or s3://BUCKET/PREFIX.
+        store: Where to keep the run: a folder, or s3://BUCKET/PREFIX.
         json: Print summary.json and nothing else.
         require: Exit 5 unless the decision of every comparison is this.
         nightly: Compare the run with the store's pinned reference, add it to the history, and exit
@@ -44,12 +44,12 @@ def run(
         case: Run only this case. Repeat it for more.
         level: Run only cases of this level. Repeat it for more.
         mode: Run only this mode. Repeat it for more.
-        trials: Episodes for each case and mode.
-        model: Another name for the cohort's model.
-        base_url: Another provider. It does not get the cohort's key.
-        api_key_env: The variable that holds that provider's key.
+        trials: How many times each mode attempts each case.
+        model: The name of a model to use in place of the cohort's.
+        base_url: The URL of another provider. It is not sent the cohort's API key.
+        api_key_env: The environment variable that holds that provider's API key.
         max_tokens: Stop between pairs once the run has spent this many tokens.
-        max_cost: The same for cost.
+        max_cost: Stop between pairs once the run has cost this much.
     """
     from fairpair.spec.cohort import Spend
     from fairpair.spec.load import load_cohort
@@ -98,7 +98,7 @@ def resume(
         extend: Play past an early stop, and take in cases and trials that the cohort has gained.
         trials: Extend the run to this many episodes for each case and mode.
         max_tokens: A new cap on the whole run's tokens.
-        max_cost: The same for cost.
+        max_cost: A new cap on the whole run's cost.
     """
     from fairpair.runs.plan import plan_resume
     from fairpair.spec.cohort import Spend

@@ -32,7 +32,8 @@ def tune(
     Args:
         cohort: The cohort's TOML file.
         mode: The mode to tune.
-        out: The file to write if the rewrite holds. MODE.descriptions.toml beside the cohort.
+        out: The file to write if the rewrite holds. By default it is MODE.descriptions.toml,
+            beside the cohort.
         store: The folder or s3://BUCKET/PREFIX for the episodes' logs.
         json: Print the result as JSON and nothing else.
         rounds: The most rewrites to try.
@@ -40,11 +41,11 @@ def tune(
         case: Use only this case. Repeat it for more.
         level: Use only cases of this level. Repeat it for more.
         trials: Episodes for each case and set of descriptions.
-        model: Another name for the cohort's model.
-        base_url: Another provider. It does not get the cohort's key.
-        api_key_env: The variable that holds that provider's key.
+        model: The name of a model to use in place of the cohort's.
+        base_url: The URL of another provider. It is not sent the cohort's API key.
+        api_key_env: The environment variable that holds that provider's API key.
         max_tokens: Stop once this many tokens are spent.
-        max_cost: The same for cost.
+        max_cost: Stop once the cost has reached this much.
     """
     from fairpair.spec.load import load_cohort
     from fairpair.spec.manifest import Overrides
