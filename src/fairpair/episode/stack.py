@@ -26,8 +26,9 @@ from fairpair.episode.prepare.sandbox_paths import hidden_paths, needed_paths
 from fairpair.episode.prepare.template_checks import check_templates, near_misses
 from fairpair.episode.providers import Providers
 from fairpair.episode.runner import Episode, EpisodeRunner
-from fairpair.episode.services.agent import ServiceAgent, check_services
-from fairpair.episode.services.external import External
+from fairpair.episode.services.agent import ServiceAgent
+from fairpair.episode.services.checks import check_services
+from fairpair.episode.services.external import ExternalPlace
 from fairpair.episode.services.places import Places
 from fairpair.episode.side_call import SideReply, ask_about
 from fairpair.episode.simulated_user import user_for
@@ -110,7 +111,9 @@ class Stack:
             cleanup.callback(lambda: loop.run(recorder.close()))
             # A service that a hook starts may ask for its tools, and so for the world, at once.
             cleanup.callback(self._stop_world)
-            external = External(self.cohort, recorder, self.world, self.cases, self._start_world)
+            external = ExternalPlace(
+                self.cohort, recorder, self.world, self.cases, self._start_world
+            )
             cleanup.enter_context(self._hooks(cleanup.enter_context(external.prepared())))
             cleanup.callback(self._stop_world)
             external.patient = False

@@ -26,7 +26,7 @@ from fairpair.worlds.relay import Relay
 _RETRY_SECONDS = 0.25
 
 
-class External:
+class ExternalPlace:
     """Lists the first case's pack at the fixed URLs, from the moment that the recorder runs."""
 
     def __init__(
@@ -100,4 +100,4 @@ class External:
 
     def _preview(self) -> Relay | None:
         """It opens a session, which could reset the world under an episode."""
-        return None if self.place.pace else self._world.mcp_relay(self._case)
+        return None if self.place.quiet else self._world.mcp_relay(self._case)

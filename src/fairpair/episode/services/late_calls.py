@@ -21,7 +21,7 @@ _WORDS = 4  # A shorter text may recur by chance.
 
 
 @dataclass
-class Pace:
+class QuietWindow:
     """What one mode's service has shown of its pauses. `fixed` is its `quiet_seconds`."""
 
     fixed: float | None

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from fairpair.agents.services.process import ServiceProcess
-from fairpair.episode.services.late_calls import EarlierEpisodes, Pace
+from fairpair.episode.services.late_calls import EarlierEpisodes, QuietWindow
 from fairpair.recorder.recording import Recording
 from fairpair.recorder.server import Recorder
 from fairpair.spec.cohort import Cohort
@@ -32,7 +32,7 @@ class Place:
     owner: tuple[str, bool] | None = None  # the process's mode, and whether it is the probe's
     listed: object = None  # the tools and the instructions that the process was given
     earlier: EarlierEpisodes = field(default_factory=EarlierEpisodes)
-    pace: Pace | None = None  # of its last episode's mode
+    quiet: QuietWindow | None = None  # of its last episode's mode
     case: str = ""  # of its last episode
     settled: bool = True  # False from an instruction until the service has gone quiet
     last_call: float = 0.0
@@ -40,18 +40,18 @@ class Place:
     def refused(self, what: str) -> None:
         """Note a call that came while no episode was there."""
         pause, self.last_call = time.monotonic() - self.last_call, time.monotonic()
-        if self.pace is None:
+        if self.quiet is None:
             log.warning("Before any episode, the service called %s. That was refused.", what)
         elif self.settled:  # Otherwise its episode was cut short, and has ended on that.
-            self.pace.longest = max(self.pace.longest, pause)
+            self.quiet.longest = max(self.quiet.longest, pause)
             self.missed(f"called {what} {pause:.1f} s after its last work on case {self.case}")
 
     def missed(self, what: str) -> None:
         """Note that the service was still at work when its episode had ended."""
-        assert self.pace is not None
-        if not self.pace.missed:
+        assert self.quiet is not None
+        if not self.quiet.missed:
             log.warning("The service %s, so that episode's tokens are too few.", what)
-            self.pace.missed.append(what)
+            self.quiet.missed.append(what)
 
 
 class Places:
@@ -59,8 +59,8 @@ class Places:
 
     def __init__(self, cohort: Cohort, recorder: Recorder, external: Place) -> None:
         self.recorder = recorder
-        self.paces = {
-            n: Pace(m.service.quiet_seconds) for n, m in cohort.modes.items() if m.service
+        self.quiet_windows = {
+            n: QuietWindow(m.service.quiet_seconds) for n, m in cohort.modes.items() if m.service
         }
         self.answered: set[str] = set()  # the modes whose service has worked
         self.warned: set[str] = set()
@@ -87,7 +87,7 @@ class Places:
                 with self._lock:
                     self._free[key].append(place)
 
-    async def vacate(self, place: Place) -> None:
+    async def stop_process(self, place: Place) -> None:
         """Stop a place's process, if it has one of ours."""
         if process := place.process:
             self.recorder.standbys.pop(place.token, None)
@@ -97,7 +97,7 @@ class Places:
 
     async def close(self) -> None:
         """Stop every process."""
-        await asyncio.gather(*map(self.vacate, list(self._all)))
+        await asyncio.gather(*map(self.stop_process, list(self._all)))
 
     def _only_address(self, name: str) -> object:
         """What the mode shares with others: None for the fixed URLs, a port, or else False."""
