@@ -17,7 +17,7 @@ from fairpair.episode.stack import Stack
 from fairpair.events import Ended, Judged, ToolResponse, dump_log
 from fairpair.spec.mode import Budget
 from fairpair.system.errors import WorldError
-from fairpair.worlds.mcp import connection
+from fairpair.worlds.mcp import retries
 from support.processes import free_port, wait_until
 from support.servers import Inbox, notes, notes_cohort, talked
 from support.stack import _http, call_tool, only, play_one
@@ -111,7 +111,7 @@ def serving():
 
 @pytest.fixture
 def gateway(serving, monkeypatch):
-    monkeypatch.setattr(connection, "RETRY_SECONDS", (0.0, 0.0))
+    monkeypatch.setattr(retries, "RETRY_SECONDS", (0.0, 0.0))
     serving.clear()
     return serving
 

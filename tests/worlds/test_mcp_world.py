@@ -270,7 +270,7 @@ def test_a_url_where_nothing_listens_is_named(tmp_path):
 
 
 def test_a_url_world_that_dies_mid_call_leaves_a_lost_episode(tmp_path, monkeypatch):
-    monkeypatch.setattr("fairpair.worlds.mcp.connection.RETRY_SECONDS", (0.01,))
+    monkeypatch.setattr("fairpair.worlds.mcp.retries.RETRY_SECONDS", (0.01,))
     port = free_port()
     with subprocess.Popen([sys.executable, "-c", DYING_SERVER, str(port)]) as server:
         try:

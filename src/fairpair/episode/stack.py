@@ -47,6 +47,7 @@ from fairpair.system.errors import FairpairError
 from fairpair.system.folders import cache_folder
 from fairpair.system.threads import LoopThread
 from fairpair.worlds import make_world
+from fairpair.worlds.mcp import McpWorld
 
 log = logging.getLogger(__name__)
 
@@ -102,6 +103,8 @@ class Stack:
             load_prices(model_tables(self.cohort).values())
             loop = self._loop = LoopThread("fairpair-recorder")
             cleanup.callback(loop.close)
+            if isinstance(self.world, McpWorld):
+                self.world.recorder_loop = loop
             if not self._run:
                 cleanup.callback(self.forget)
             for mode in filter(self.cohort.is_sandboxed, self.cohort.modes):

@@ -10,7 +10,7 @@ import aiohttp
 import tenacity
 from yarl import URL
 
-from fairpair.providers import Dialect, dialect_at, dialect_for, sse
+from fairpair.providers import Dialect, dialect_at, dialect_for, sse, upstream
 from fairpair.providers.provider import Provider, ProviderReply
 from fairpair.providers.refusals import kind_of_reply
 from fairpair.providers.retries import retry_delay
@@ -19,11 +19,10 @@ from fairpair.providers.tokens import NoToken, TokenSource
 from fairpair.providers.urls import api_of, provider_url
 from fairpair.spec.models import ModelSpec
 from fairpair.spec.presets import Preset
-from fairpair.system import jsontext, network, variables
+from fairpair.system import jsontext, variables
 from fairpair.system.clock import Clock
 
 _SHORTEST_READ_SECONDS = 30.0
-_REDIRECTS = 5
 _NOT_SENT = "not sent: the episode has ended"
 _NOT_FORWARDED = frozenset(
     {
@@ -184,46 +183,24 @@ class HttpProvider(Provider):
         response, reply = None, None
         try:
             async with request.timeout.watching():
-                response = await self._followed(request, headers)
+                response = await upstream.followed(
+                    self.http, request.method, request.url, headers, request.body
+                )
                 reply = await _received(response, request)
             return reply
         except Stalled as error:
             return replace(_own(0, str(error)), accepted=True)
         except (aiohttp.ClientError, OSError) as error:
-            proxied = isinstance(error, aiohttp.ClientHttpProxyError)
-            why = f"the proxy answered {getattr(error, 'status', 0)}" if proxied else error
+            why = upstream.cause_of(error)
             failure = _own(0, f"no answer from {request.url.origin()}: {why}")
             return replace(failure, accepted=response is not None and response.status == 200)
         finally:
             if response is not None and not (reply and reply.stream):
                 response.release()
 
-    async def _followed(
-        self, request: _Outgoing, headers: dict[str, str]
-    ) -> aiohttp.ClientResponse:
-        """Send a request, and follow redirects that stay at the provider."""
-        url, left = request.url, _REDIRECTS
-        while True:
-            response = await self.http.request(
-                request.method,
-                url,
-                headers=headers,
-                data=request.body or None,
-                allow_redirects=False,
-                proxy=network.proxy_for(str(url)),
-                ssl=network.certificates() if url.scheme == "https" else True,
-            )
-            target = _redirect(response)
-            if not (left and target and _stays(url, target)):
-                return response
-            response.release()
-            url, left = target, left - 1
-
 
 async def _received(response: aiohttp.ClientResponse, request: _Outgoing) -> ProviderReply:
-    if 300 <= response.status < 400 and response.status != 304:
-        target = _redirect(response)
-        where = target.with_user(None).with_query(None) if target else "nowhere"
+    if where := upstream.unfollowed(response):
         return _own(421, f"the provider redirects to {where}, and its key is not sent there")
     ok = response.status == 200
     reply = ProviderReply(response.status, _forwarded(response.headers), accepted=ok)
@@ -244,19 +221,6 @@ async def read_body(stream: ReplyStream) -> bytes:
     """Read a whole reply and release its connection. Raises ReplyTooLarge."""
     with closing(stream):
         return b"".join([chunk async for chunk in stream.chunks()])
-
-
-def _redirect(response: aiohttp.ClientResponse) -> URL | None:
-    with suppress(ValueError, KeyError):
-        if 300 <= response.status < 400:
-            return response.url.join(URL(response.headers["location"]))
-    return None
-
-
-def _stays(url: URL, target: URL) -> bool:
-    upgraded = (url.port, target.scheme, target.port) == (80, "https", 443)
-    same = (url.scheme, url.port) == (target.scheme, target.port)
-    return target.host == url.host and not target.user and (same or upgraded)
 
 
 def _own(status: int, text: str) -> ProviderReply:

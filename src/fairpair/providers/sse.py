@@ -16,22 +16,26 @@ _PIECE_CHARS = 48
 
 
 @dataclass(frozen=True, slots=True)
-class _Frame:
+class Frame:
     """One event's bytes, and its fields."""
 
     raw: bytes
     data: bytes = b""
     name: bytes = b""
+    id: bytes = b""
+    retry: bytes = b""
     late_newline: bool = False  # only the LF of a CRLF whose CR ended the frame before
 
 
-class _Splitter:
+class Splitter:
+    """Cuts a stream into its events."""
+
     def __init__(self) -> None:
         self._partial: list[bytes] = []
         self._lines: list[bytes] = []
         self._after_cr = False
 
-    def feed(self, chunk: bytes) -> Iterator[_Frame]:
+    def feed(self, chunk: bytes) -> Iterator[Frame]:
         """Yield the frames that `chunk` completes."""
         if not chunk:
             return
@@ -41,7 +45,7 @@ class _Splitter:
             if self._lines:
                 self._lines[-1] += b"\n"
             else:
-                yield _Frame(b"\n", late_newline=True)
+                yield Frame(b"\n", late_newline=True)
         for line in chunk.splitlines(keepends=True):
             if not line.endswith((b"\n", b"\r")):
                 self._partial.append(line)
@@ -53,31 +57,34 @@ class _Splitter:
             if line[0] in b"\r\n":
                 yield self._frame()
 
-    def finish(self) -> _Frame:
+    def finish(self) -> Frame:
         """Return what is left: nothing, a torn event, or one with no blank line after it."""
         self._lines.append(b"".join(self._partial))
         self._partial.clear()
         return self._frame()
 
-    def _frame(self) -> _Frame:
+    def _frame(self) -> Frame:
         lines, self._lines = self._lines, []
-        data, name = [], b""
+        data, other = [], {}
         for line in lines:
             key, _, value = line.removeprefix(b"\xef\xbb\xbf").partition(b":")
             if key == b"data":
                 data.append(value.removeprefix(b" ").rstrip(b"\r\n"))
-            elif key == b"event":
-                name = value.strip()
+            else:
+                other[key] = value.strip()
         raw = b"".join(lines)
         # Gemini ends a stream that fails with a bare JSON error.
-        return _Frame(raw, b"\n".join(data) or (raw if raw.startswith(b"{") else b""), name)
+        whole = b"\n".join(data) or (raw if raw.startswith(b"{") else b"")
+        return Frame(
+            raw, whole, other.get(b"event", b""), other.get(b"id", b""), other.get(b"retry", b"")
+        )
 
 
 class EventReader(StreamReader):
     """A `StreamReader` that leaves only the meaning of events to a dialect."""
 
     def __init__(self, hiding: bool = False) -> None:
-        self._splitter = _Splitter()
+        self._splitter = Splitter()
         self._hiding = hiding
         self._hid_last = False
         self.id = ""
@@ -139,7 +146,7 @@ class EventReader(StreamReader):
         shown = self._take(frame)
         return frame.raw if self._hiding and shown else b"", self.reply()
 
-    def _take(self, frame: _Frame) -> bool:
+    def _take(self, frame: Frame) -> bool:
         """Read a frame, and say whether the agent gets it."""
         if frame.late_newline:
             return not self._hid_last

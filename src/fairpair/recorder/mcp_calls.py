@@ -23,6 +23,7 @@ from fairpair.worlds.base import ToolResult, result_text
 from fairpair.worlds.relay import (
     INTERNAL_ERROR,
     INVALID_PARAMS,
+    INVALID_REQUEST,
     Outage,
     Relay,
     RequestOptions,
@@ -69,7 +70,7 @@ async def call_tool(caller: Caller, request_id: Any, params: Json) -> Json:
     if not isinstance(asked, str) or not isinstance(arguments, dict):
         raise RpcError(INVALID_PARAMS, "tools/call needs a name, and arguments as an object")
     if recording.ended:
-        raise RpcError(-32600, "this episode has ended")
+        raise RpcError(INVALID_REQUEST, "this episode has ended")
     name = _in_pack(caller, asked)
     request = ToolRequest(
         t=recording.now(),
@@ -83,7 +84,7 @@ async def call_tool(caller: Caller, request_id: Any, params: Json) -> Json:
         if recording.playback:
             await recording.playback.before_call(recording, request)
             if recording.ended:
-                raise RpcError(-32600, "this episode has ended")
+                raise RpcError(INVALID_REQUEST, "this episode has ended")
         # Hidden and denied tools get the same answer as names that never existed.
         unknown = ToolResult(f"Unknown tool: {asked}", is_error=True)
         result = await _reach_world(caller, request, request_id, params) if name else unknown
@@ -227,7 +228,7 @@ class _Passage:
         pause.enter_context(self._caller.recording.clock.paused(since))
         self._loop.call_later(until - time.monotonic(), pause.close)
 
-    async def reply(self, sent: Future[T]) -> T:
+    async def reply(self, sent: Future[T] | asyncio.Future[T]) -> T:
         """Await the reply. An outage ends the episode before the agent can act on it."""
         recording, reply = self._caller.recording, asyncio.wrap_future(sent)
         self._notices.cancellable[self._key] = reply

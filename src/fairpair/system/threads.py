@@ -40,6 +40,16 @@ class LoopThread:
         """Run a coroutine on the loop, and return its result."""
         return self.submit(coroutine).result()
 
+    def start(self, coroutine: Coroutine[Any, Any, T]) -> asyncio.Future[T]:
+        """Start a coroutine on the loop, and return a future for the running loop to await."""
+        if asyncio.get_running_loop() is self._loop:
+            return self._loop.create_task(coroutine)
+        return asyncio.wrap_future(self.submit(coroutine))
+
+    def call(self, function: Callable[[], object]) -> None:
+        """Have the loop call a function soon."""
+        self._loop.call_soon_threadsafe(function)
+
     def close(self) -> None:
         """Cancel what still runs, and end the loop and its thread."""
         self.run(_cancel_others())

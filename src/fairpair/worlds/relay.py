@@ -1,5 +1,6 @@
 """What a world that is itself MCP offers beyond tools, and how the recorder reaches it."""
 
+import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -13,7 +14,7 @@ from fairpair.system.jsontext import Json
 if TYPE_CHECKING:
     from fairpair.worlds.base import ToolResult
 
-METHOD_NOT_FOUND, INVALID_PARAMS, INTERNAL_ERROR = -32601, -32602, -32603
+INVALID_REQUEST, METHOD_NOT_FOUND, INVALID_PARAMS, INTERNAL_ERROR = -32600, -32601, -32602, -32603
 TOOLS_CHANGED = "notifications/tools/list_changed"
 # The key of each list's items.
 LISTS = {
@@ -82,7 +83,7 @@ class Relay(ABC):
 
     def call(
         self, name: str, arguments: Json, options: RequestOptions
-    ) -> "Future[ToolResult] | None":
+    ) -> "asyncio.Future[ToolResult] | None":
         """Call a tool so that it can be cancelled, or return None to leave it to the session."""
         return None
 

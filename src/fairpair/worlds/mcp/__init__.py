@@ -31,6 +31,7 @@ class McpWorld(World):
         self._servers = all_servers(spec, folder)
         self.servers = tuple(filter(None, self._servers))
         self.exclusive = any(each.url and not each.by_episode for each in self._servers.values())
+        self.recorder_loop: LoopThread | None = None  # to be set before `start`
         self._greetings: dict[str, Json] = {}
         self._spare: McpSession | None = None
         self._opening = threading.Lock()
@@ -39,11 +40,13 @@ class McpWorld(World):
     def start(self, concurrency: int) -> None:
         for name, server in self._servers.items():
             self._check_variables(name, server)
-        # The SDK takes a second to import.
+        # Only a run that starts this world pays for the import of MCP's types.
         from fairpair.worlds.mcp.session import Shared
 
-        loop = LoopThread("fairpair-world")
-        self._stack.callback(loop.close)
+        # On the recorder's loop, a call does not wait for another thread's turn, twice.
+        loop = self.recorder_loop or self._stack.enter_context(
+            closing(LoopThread("fairpair-world"))
+        )
         self._shared = Shared(self.spec, self._servers, self.folder, loop)
 
     def _check_variables(self, name: str, server: ServerSpec) -> None:

@@ -98,10 +98,13 @@ class ServerGroup(Relay):
             {"instructions": "\n\n".join(told)} if told else {}
         )
 
-    def call(self, name: str, arguments: Json, options: RequestOptions) -> Future[ToolResult]:
-        return self._loop.submit(self._call(name, arguments, options))
+    def call(
+        self, name: str, arguments: Json, options: RequestOptions
+    ) -> asyncio.Future[ToolResult]:
+        return self._loop.start(self.carry_out(name, arguments, options))
 
-    async def _call(self, name: str, arguments: Json, options: RequestOptions) -> ToolResult:
+    async def carry_out(self, name: str, arguments: Json, options: RequestOptions) -> ToolResult:
+        """Call a tool at its server. Await it on the world's loop."""
         if not (tool := self.tools.get(name)):
             return ToolResult(f"Unknown tool: {name}", is_error=True)
         server, own = tool.server or "", tool.own_name or name

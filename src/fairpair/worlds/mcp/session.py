@@ -12,8 +12,6 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Literal
 
-import httpx2
-
 from fairpair.events import Tool, Verdict
 from fairpair.events.content import qualified
 from fairpair.spec.case import Case
@@ -27,13 +25,21 @@ from fairpair.system.threads import LoopThread
 from fairpair.worlds.base import Session, ToolResult, judge_facts
 from fairpair.worlds.hooks import run_hook
 from fairpair.worlds.mcp.connection import Connection
-from fairpair.worlds.mcp.http_client import authorization
+from fairpair.worlds.mcp.http_client import Authorize
+from fairpair.worlds.mcp.http_transports import over_http
 from fairpair.worlds.mcp.servers import ServerGroup, naming
-from fairpair.worlds.mcp.transports import Transport, filled, over_http, over_stdio
+from fairpair.worlds.mcp.stdio import StdioTransport, filled
+from fairpair.worlds.mcp.transport import Transport
 from fairpair.worlds.relay import RequestOptions
 from fairpair.worlds.verdicts import read_verdict
 
 _RESULT_CHARS = 2000
+
+
+def _authorization(client: OAuthClient, url: str) -> Authorize:
+    from fairpair.worlds.mcp.oauth import ClientCredentials  # The SDK takes a second to import.
+
+    return ClientCredentials(client, url)
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,8 +51,8 @@ class Shared:
     folder: Path
     loop: LoopThread
     # It remembers, so that episodes share a token.
-    authorization: Callable[[OAuthClient, str], httpx2.Auth] = field(
-        default_factory=lambda: lru_cache(64)(authorization)
+    authorization: Callable[[OAuthClient, str], Authorize] = field(
+        default_factory=lambda: lru_cache(64)(_authorization)
     )
 
 
@@ -95,19 +101,19 @@ class McpSession(Session):
                 start.result()
 
     def _start(self, name: str) -> Connection:
-        server, loop = self._shared.servers[name], self._shared.loop
+        shared, server = self._shared, self._shared.servers[name]
         given = variables.expanded(server.env, self._values)
         env, values = {**self._env, **given, **self._own}, {**self._values, **given}
         if server.reset:
             self._reset(server.reset, env)
-        if server.command:
-            # `[world] command` has always been run as it is written, but for our own variables.
-            values = values if name else self._own
-            transports = over_stdio(server, self._shared.folder, values, env, self._logs[name])
-        else:
-            transports = self._over_http(name, values)
         try:
-            return Connection(loop, transports, self._spec.startup_seconds, bool(server.url))
+            if server.command:
+                # `[world] command` is run as it is written, but for our own variables.
+                values, log = values if name else self._own, self._logs[name]
+                ways: list[Transport] = [StdioTransport(server, shared.folder, values, env, log)]
+            else:
+                ways = self._over_http(name, values)
+            return Connection(shared.loop, ways, self._spec.startup_seconds)
         except WorldError as error:
             where = server.url or " ".join(server.command or ())
             raise WorldError(masked(f"{where}: {self._with_log(error, name)}")) from None
@@ -148,7 +154,7 @@ class McpSession(Session):
         return list(self.mcp_relay.tools.values())
 
     def call(self, name: str, arguments: dict[str, Any]) -> ToolResult:
-        return self.mcp_relay.call(name, arguments, RequestOptions()).result()
+        return self._shared.loop.run(self.mcp_relay.carry_out(name, arguments, RequestOptions()))
 
     def judge(self, answer: str) -> Verdict:
         return self.judge_with_calls(answer, [])
