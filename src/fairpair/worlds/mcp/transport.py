@@ -84,7 +84,8 @@ class SharedStream(Transport):
         if self._lost:
             raise copy(self._lost)
         key = str(request["id"])
-        reply = self._pending[key] = asyncio.get_running_loop().create_future()
+        reply: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
+        self._pending[key] = reply
         try:
             await self.send(request)
             return await reply
