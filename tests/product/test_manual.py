@@ -18,7 +18,9 @@ from fairpair.system import limits, processes
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"(?:<!-- (tested)(?:: (\S+))? -->\n)?^```(\w*)\n(.*?)^```", re.S | re.M)
+BLOCK = re.compile(
+    r"(?:<!-- (tested|refused|shown)(?:: (\S+))? -->\n)?^```(\w*)\n(.*?)^```", re.S | re.M
+)
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -26,22 +28,80 @@ def blocks(page):
     return BLOCK.findall(page.read_text("utf-8"))
 
 
+def steady(output):
+    """Output without what depends on the terminal's width or the machine's speed."""
+    return re.sub(r" and [\d.]+× the seconds", "", " ".join(output.replace("─", "").split()))
+
+
+def missing_from(output, shown):
+    """The parts of an excerpt that the output lacks. A line of `...` stands between parts."""
+    return [part for part in map(steady, shown.split("...\n")) if part not in steady(output)]
+
+
+def patched(text, diff):
+    before, after = (
+        "".join(line[1:] for line in diff.splitlines(keepends=True) if line[0] != other)
+        for other in "+-"
+    )
+    assert text.count(before) == 1, before
+    return text.replace(before, after)
+
+
 def play(page, folder):
-    """Write the page's tested files, and run its tested commands."""
-    output, env = "", processes.environment()
-    for tested, name, _, text in blocks(ROOT / "docs" / page):
+    """Do what a page says, and return all that its commands print.
+
+    `tested: FILE` marks a file or a change to one, `tested` commands that succeed, `refused`
+    commands that exit 3, and `shown` an excerpt of what the commands before it print.
+    """
+    outputs, env = [], processes.environment()
+    for mark, name, language, text in blocks(ROOT / "docs" / page):
         if name:
-            (folder / name).write_text(text)
-        elif tested:
-            output += subprocess.check_output(["sh", "-ec", text], cwd=folder, env=env, text=True)
-    return output
+            file = folder / name
+            file.write_text(patched(file.read_text(), text) if language == "diff" else text)
+        elif mark == "shown":
+            assert missing_from(outputs[-1], text) == [], outputs[-1]
+        elif mark:
+            done = subprocess.run(
+                ["sh", "-ec", text], cwd=folder, env=env, text=True, stdout=subprocess.PIPE
+            )
+            assert done.returncode == (3 if mark == "refused" else 0), done.stdout
+            outputs.append(done.stdout)
+    return "".join(outputs)
 
 
 @pytest.mark.full
-def test_getting_started_and_the_python_example_run_as_written(
-    tmp_path, prefect, monkeypatch, capsys
-):
-    assert play("getting-started.md", tmp_path).count("Gate open") == 2
+@pytest.mark.timeout(900)
+def test_the_tutorial_prints_what_it_shows(tmp_path, prefect):
+    assert play("getting-started.md", tmp_path).count("Gate open") == 3
+
+
+def test_the_readme_shows_the_tutorials_output():
+    readme, tutorial = (
+        [text for mark, _, _, text in blocks(ROOT / page) if mark == "shown"]
+        for page in ("README.md", "docs/getting-started.md")
+    )
+    refusal, decision = readme
+    assert missing_from("".join(tutorial), f"{refusal}...\n{decision}") == []
+    assert missing_from("".join(tutorial), decision.replace("Keep", "Ship"))
+
+
+@pytest.mark.full
+@pytest.mark.timeout(900)
+def test_your_own_agent_runs_as_written(tmp_path, prefect):
+    subprocess.run([sys.executable, ROOT / "examples/setup_env.py", "openai_agents"], check=True)
+    (tmp_path / ".venv").symlink_to(ROOT / "examples/openai_agents/.venv")
+    assert "UNDECIDED" in play("your-own-agent.md", tmp_path)
+    shown = next(
+        text for *_, kind, text in blocks(ROOT / "docs/your-own-agent.md") if kind == "toml"
+    )
+    assert tomllib.loads(shown) == tomllib.loads((tmp_path / "evals/cohort.toml").read_text())
+
+
+@pytest.mark.full
+def test_the_python_example_runs_as_written(tmp_path, prefect, monkeypatch, capsys):
+    subprocess.run(
+        ["fairpair", "init", tmp_path / "first"], env=processes.environment(), check=True
+    )
     play("public-surface.md", tmp_path)
     monkeypatch.chdir(tmp_path)
     exec((tmp_path / "read.py").read_text())
