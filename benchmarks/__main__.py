@@ -16,7 +16,7 @@ def main(names: list[str]) -> None:
     if unknown := set(names) - set(NAMES):
         sys.exit(f"No benchmark {unknown.pop()}. There are: {', '.join(NAMES)}.")
     os.environ.update(NO_TELEMETRY)
-    os.environ.pop("PREFECT_API_URL", None)
+    os.environ["PREFECT_API_URL"] = ""  # a temporary server, even beside a `fairpair up`
     cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     processor = cpu[1] if cpu else platform.machine()
     print(f"{os.cpu_count()} cores of {processor}, Python {platform.python_version()}")

@@ -18,6 +18,7 @@ import yaml
 from fairpair.deployments import config
 from fairpair.deployments.options import Options
 from fairpair.deployments.services import PREFECT, Services, point_prefect_here
+from fairpair.flows.up_record import announced
 from fairpair.store.seaweed import find_weed, running_seaweed
 from fairpair.system import processes
 from fairpair.system.errors import BadInput, FairpairError
@@ -51,6 +52,7 @@ def serve(options: Options) -> None:
         _deploy(client, options, store)
         _start_worker(client, services)
         _write_env(options, store_keys)
+        stack.enter_context(announced(f"{options.url}/api"))
         print(_overview(client, options, store, store_keys), flush=True)
         _watch(client, services)
     _note(f"Stopped. The data stays in {options.data}")

@@ -1,26 +1,94 @@
-"""Starting the flow from a program: on the configured Prefect server, or on a temporary one."""
+"""Starting the flow from a program, on the configured, `up`'s or a temporary Prefect server.
 
+A start is mostly imports, so three processes share them: the temporary server, a side process for
+Great Expectations and the charts, and this one. The first two start before this one imports much.
+"""
+
+import gc
 import logging
+import os
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Self
 
 from fairpair.flows.temporary_server import TemporaryServer
-from fairpair.runs.plan import RunPlan
-from fairpair.runs.result import RunResult
+from fairpair.flows.up_record import announced_server
+from fairpair.system.collector import collector_paused
 from fairpair.system.errors import FairpairError, Published
 from fairpair.system.processes import keep_loopback_direct
+from fairpair.system.side_process import SideProcess
 from fairpair.system.telemetry import turn_off_telemetry
+
+if TYPE_CHECKING:
+    from fairpair.runs.plan import RunPlan
+    from fairpair.runs.result import RunResult
+
+# What the flow would import later, and this process has time for while a server starts.
+_NEEDED_LATER = (
+    "prefect.flow_engine",
+    "prefect.task_engine",
+    "fastapi.encoders",
+    "pandas",
+    "scipy.special",
+    "fairpair.report.charts",
+)
+# The temporary server is of our own version, and nobody will read its logs.
+_TEMPORARY_CLIENT = {
+    "PREFECT_CLIENT_CSRF_SUPPORT_ENABLED": False,
+    "PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED": False,
+    "PREFECT_LOGGING_TO_API_ENABLED": False,
+}
 
 log = logging.getLogger(__name__)
 
 
-def launch(plan: RunPlan) -> RunResult:
-    """Carry out a plan as a flow run. A published run is a result, even if its flow run failed."""
-    turn_off_telemetry()
-    keep_loopback_direct()
-    with _server():
+class Launcher:
+    """Enter it before a run is planned, and `launch` the plan. Leaving it stops what it started."""
+
+    _first = True
+
+    def __enter__(self) -> Self:
+        turn_off_telemetry()
+        keep_loopback_direct()
+        self._temporary: TemporaryServer | None = None
+        self._side: SideProcess | None = None
+        with ExitStack() as self._stack:
+            self._stack.callback(gc.unfreeze)
+            self._importing = self._stack.enter_context(ExitStack())
+            self._importing.enter_context(collector_paused())
+            given = os.environ.get("PREFECT_API_URL")
+            up = announced_server() if given is None else None
+            if not given and not up:  # Only Prefect can say, later, whether a profile names one.
+                self._temporary = self._stack.enter_context(TemporaryServer())
+            # A program that runs many cohorts does better to import the libraries once, itself.
+            if Launcher._first and "great_expectations" not in sys.modules:
+                self._side = self._stack.enter_context(SideProcess())
+                self._side.prepare("great_expectations")
+            Launcher._first = False
+            if up and not _configured_server():  # It may hold the Secret blocks that a plan needs.
+                log.info("Using the Prefect server of `fairpair up`: %s", up.removesuffix("/api"))
+                self._use({"PREFECT_API_URL": up})
+            self._stack = self._stack.pop_all()
+        return self
+
+    def __exit__(self, *failure: Any) -> None:
+        self._stack.__exit__(*failure)
+
+    def launch(self, plan: "RunPlan") -> "RunResult":
+        """Carry out a plan as a flow run. A published run is a result, even if its flow failed."""
+        if url := _configured_server():
+            if self._temporary:
+                self._temporary.stop()
+            _check_reachable(url)
+        else:
+            self._use_temporary()
         from fairpair.flows.cohort import run_plan
 
+        self._importing.close()
+        if self._side:
+            self._side.prepare("fairpair.report.drawing:start_vega")
         with _quiet_console():
             try:
                 return run_plan(plan)
@@ -28,41 +96,25 @@ def launch(plan: RunPlan) -> RunResult:
                 result: RunResult = failed.result
                 return result
 
+    def _use_temporary(self) -> None:
+        log.info("No Prefect server is configured; starting a temporary one.")
+        server = self._temporary or self._stack.enter_context(TemporaryServer())
+        for module in ("fairpair.flows.cohort", *_NEEDED_LATER):
+            import_module(module)
+        self._use({"PREFECT_API_URL": server.wait(), **_TEMPORARY_CLIENT})
 
-@contextmanager
-def _server() -> Iterator[None]:
+    def _use(self, values: dict[str, Any]) -> None:
+        from prefect import settings
+
+        updates = {getattr(settings, name): value for name, value in values.items()}
+        self._stack.enter_context(settings.temporary_settings(updates))
+        self._stack.callback(flush_prefect)
+
+
+def _configured_server() -> str | None:
     from prefect.settings import get_current_settings
 
-    if url := get_current_settings().api.url:
-        _check_reachable(url)
-        yield
-        return
-    log.info("No Prefect server is configured; starting a temporary one.")
-    with TemporaryServer() as server:
-        # These take as long as the server does, so they load while it starts.
-        import great_expectations  # noqa: F401
-        from prefect.settings import PREFECT_API_URL, temporary_settings
-
-        import fairpair.flows.cohort  # noqa: F401
-
-        with temporary_settings({PREFECT_API_URL: server.wait()}), _no_events():
-            try:
-                yield
-            finally:
-                flush_prefect()
-
-
-@contextmanager
-def _no_events() -> Iterator[None]:
-    """The temporary server keeps none, so sending them would only cost both sides CPU."""
-    from prefect.events.clients import NullEventsClient
-    from prefect.events.worker import EventsWorker
-
-    EventsWorker.set_client_override(NullEventsClient)
-    try:
-        yield
-    finally:
-        EventsWorker.set_client_override(None)
+    return get_current_settings().api.url
 
 
 def _check_reachable(url: str) -> None:

@@ -23,6 +23,8 @@ os.environ.update(
 @pytest.fixture(autouse=True, scope="session")
 def prefect_home(tmp_path_factory):
     os.environ["PREFECT_HOME"] = str(tmp_path_factory.mktemp("prefect-home"))
+    # A developer's own `fairpair up` leaves its record there.
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
 
 
 @pytest.fixture(scope="session")

@@ -36,14 +36,17 @@ class Run:
 
 def run(cohort: str | Path, store: str | Path = DEFAULT_STORE) -> Run:
     """Run a cohort file. A closed gate is a result too: see `summary["gate"]["open"]`."""
-    from fairpair.flows.launch import launch
-    from fairpair.runs.plan import plan_run
+    from fairpair.flows.launch import Launcher
     from fairpair.spec.load import load_cohort
-    from fairpair.tasks.blocks import fill_keys
 
     loaded = load_cohort(cohort)
-    fill_keys(loaded, store)
-    return load(launch(plan_run(loaded, store)).summary.run)
+    with Launcher() as launcher:
+        from fairpair.runs.plan import plan_run
+        from fairpair.tasks.blocks import fill_keys
+
+        fill_keys(loaded, store)
+        result = launcher.launch(plan_run(loaded, store))
+    return load(result.summary.run)
 
 
 def load(run: str | Path) -> Run:

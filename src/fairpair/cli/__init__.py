@@ -1,5 +1,7 @@
 """The command line. A command's module is imported only when it is needed."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Iterable, Sequence
@@ -57,6 +59,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     from cyclopts import CycloptsError
 
     keep_loopback_direct()
+    if arguments is None:
+        atexit.register(gc.freeze)  # Python's last collections would take a second.
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")

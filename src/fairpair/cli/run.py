@@ -67,13 +67,14 @@ def run(
     )
     loaded = load_cohort(cohort or DEMO_COHORT, overrides)
 
-    # Imported only now, so that a mistyped key is reported at once.
-    from fairpair.runs.plan import plan_run
-    from fairpair.tasks.blocks import fill_keys
+    def make_plan() -> "RunPlan":
+        from fairpair.runs.plan import plan_run
+        from fairpair.tasks.blocks import fill_keys
 
-    fill_keys(loaded, store)
-    cap = Spend(tokens=max_tokens, cost=max_cost)
-    return _carry_out(lambda: plan_run(loaded, store, overrides, cap, nightly), json, require)
+        fill_keys(loaded, store)
+        return plan_run(loaded, store, overrides, Spend(tokens=max_tokens, cost=max_cost), nightly)
+
+    return _carry_out(make_plan, json, require)
 
 
 def resume(
@@ -100,30 +101,35 @@ def resume(
         max_tokens: A new cap on the whole run's tokens.
         max_cost: A new cap on the whole run's cost.
     """
-    from fairpair.runs.plan import plan_resume
-    from fairpair.spec.cohort import Spend
-    from fairpair.store.run_folder import RunFolder
-    from fairpair.tasks.blocks import fill_model_keys, fill_store_keys
 
-    fill_store_keys(run)
-    folder = RunFolder.existing(run)
-    fill_model_keys(folder.manifest().cohort)
-    cap = Spend(tokens=max_tokens, cost=max_cost)
-    return _carry_out(lambda: plan_resume(folder, cohort, cap, extend, trials), json, require)
+    def make_plan() -> "RunPlan":
+        from fairpair.runs.plan import plan_resume
+        from fairpair.spec.cohort import Spend
+        from fairpair.store.run_folder import RunFolder
+        from fairpair.tasks.blocks import fill_model_keys, fill_store_keys
+
+        fill_store_keys(run)
+        folder = RunFolder.existing(run)
+        fill_model_keys(folder.manifest().cohort)
+        return plan_resume(folder, cohort, Spend(tokens=max_tokens, cost=max_cost), extend, trials)
+
+    return _carry_out(make_plan, json, require)
 
 
 def _carry_out(make_plan: Callable[[], "RunPlan"], as_json: bool, require: Required) -> int:
+    """`make_plan` does the slow imports, so it is called once the other processes have started."""
     from fairpair.cli.console import notes, progress_bar, show_night, show_summary
-    from fairpair.flows.launch import launch
+    from fairpair.flows.launch import Launcher
     from fairpair.runs import progress
-    from fairpair.runs.regressions import raise_unless_steady
 
-    with notes() as console:
+    with notes() as console, Launcher() as launcher:
         plan = make_plan()  # It imports the user's code, which may print.
         with progress_bar(console, plan.cohort.name, plan.episodes) as bar, progress.watching(bar):
-            result = launch(plan)
+            result = launcher.launch(plan)
         if result.withheld:
             console.print(result.withheld, markup=False, highlight=False, soft_wrap=True)
+    from fairpair.runs.regressions import raise_unless_steady
+
     code = show_summary(result.summary, as_json)
     if result.night:
         show_night(result.night, plan.open_history().folder.url, as_json)

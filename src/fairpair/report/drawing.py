@@ -77,6 +77,11 @@ def svg(chart: Any, height: int, width: int = _WIDTH, legend: Sequence[str] = ()
     return Markup(call_aside(vl_convert.vegalite_to_svg, spec, allowed_base_urls=[]))
 
 
+def start_vega() -> None:
+    """Draw a chart that nobody sees, since a process's first takes twenty times as long."""
+    svg(chart_of([{"x": 0}]).mark_point().encode(x="x:Q"), height=20)
+
+
 def chart_of(rows: Sequence[Json]) -> Any:
     """Start a chart of these rows."""
     return alt.Chart({"values": list(rows)})

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import IO, Any, ParamSpec, Self, TypeVar, cast
 
 from fairpair.system import processes
@@ -22,15 +22,14 @@ _current: ContextVar["SideProcess | None"] = ContextVar("side_process", default=
 
 
 class SideProcess:
-    """Starts when it is entered, and imports `modules`. Until it is left, `call_aside` uses it."""
+    """Starts when it is entered, and until it is left, `call_aside` uses it."""
 
-    def __init__(self, *modules: str) -> None:
-        self._modules = modules
+    def __init__(self) -> None:
         self._turn = threading.Lock()
 
     def __enter__(self) -> Self:
         self._process = subprocess.Popen(
-            processes.supervised(["python", "-P", "-m", __name__, *self._modules]),
+            processes.supervised(["python", "-P", "-m", __name__]),
             # NumPy's idle threads would spin on the cores that the other imports need.
             env=processes.environment() | {"OPENBLAS_NUM_THREADS": "1"},
             stdin=subprocess.PIPE,
@@ -47,16 +46,16 @@ class SideProcess:
         _current.reset(self._entered)
         self._stop()
 
-    def prepare(self, function: Callable[[], object]) -> None:
-        """Have it call a function for the sake of later calls, and do not wait."""
+    def prepare(self, name: str) -> None:
+        """Have it import a `module`, or call a `module:function`, and do not wait."""
         with self._turn, suppress(OSError, ValueError):
-            _send(self._requests, (function, False))
+            _send(self._requests, name)
 
     def call(self, function: Callable[[], _T]) -> _T:
         """Return the function's result. If it fails there, in any way, it is called here."""
         with self._turn:
             try:
-                _send(self._requests, (function, True))
+                _send(self._requests, function)
                 return cast(_T, pickle.load(self._replies))
             except BaseException as error:
                 self._stop()  # A late reply would be taken for the next call's.
@@ -82,18 +81,18 @@ def _send(pipe: IO[bytes], value: Any) -> None:
     pipe.flush()
 
 
-def _serve(modules: list[str]) -> None:
+def _serve() -> None:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What a library prints is no reply.
-    with collector_paused():
-        for module in modules:
-            import_module(module)
     while True:  # until it is stopped, or a call fails
-        function, awaited = pickle.load(sys.stdin.buffer)
-        result = function()
-        if awaited:
-            _send(replies, result)
+        request = pickle.load(sys.stdin.buffer)
+        if callable(request):
+            _send(replies, request())
+            continue
+        with collector_paused():
+            if callable(found := resolve_name(request)):
+                found()
 
 
 if __name__ == "__main__":
-    _serve(sys.argv[1:])
+    _serve()
