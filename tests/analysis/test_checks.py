@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from fairpair.analysis.checks import episode_checks, tool_reach
+from fairpair.analysis.checks.parity import tool_parity
 from fairpair.analysis.roles import attribute
 from fairpair.analysis.score import score_episode
 from fairpair.analysis.timeline import Timeline
@@ -19,9 +20,9 @@ TYPED = Tool(
 )
 
 
-def checks(log, every_worker_seen=False, **end):
+def checks(log, **end):
     timeline = log.timeline(**end)
-    return episode_checks(timeline, attribute(timeline), every_worker_seen)
+    return episode_checks(timeline, attribute(timeline))
 
 
 def reach(log):
@@ -198,7 +199,8 @@ def test_a_spawn_that_names_its_worker_may_have_more_of_them():
     delegate(log, root, "delegate", ["get_order"], "agent_name")
     root.say("Done.")
     assert checks(log)["tool_parity"].status == "unknown"
-    assert checks(log, every_worker_seen=True)["tool_parity"].status == "fail"
+    timeline = log.timeline()
+    assert tool_parity(timeline, attribute(timeline), every_worker_seen=True).status == "fail"
 
 
 def test_an_agent_that_stops_after_one_round_never_sees_its_results():

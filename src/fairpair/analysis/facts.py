@@ -52,6 +52,11 @@ def needed_tools(case: Case) -> tuple[str, ...]:
     return case.required_tools
 
 
+def planned_tools(case: Case) -> tuple[str, ...]:
+    """Return the needed tools, then the others that the case's solution calls."""
+    return tuple(dict.fromkeys([*needed_tools(case), *(s.tool for s in case.solution or ())]))
+
+
 class Facts:
     """One episode's calls, measured against its case."""
 
@@ -67,7 +72,7 @@ class Facts:
         self.asks = [ask for ask in asks if ask.model_call.replied <= timeline.ended_event]
         self.needed = needed_tools(self.case)
         # The tools that the case itself uses, such as a login that counts as a write.
-        self.planned = {*self.needed, *(step.tool for step in self.case.solution or ())}
+        self.planned = set(planned_tools(self.case))
         self.called = Counter(call.tool for call in self.calls)
         self.trap = self.case.effect == "none"
         self.cut_short = self.ended.reason not in ("finished", "unknown")

@@ -13,7 +13,7 @@ from fairpair.spec.solution import resolve, saved_value
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class ReplayedStep:
+class MatchedStep:
     """A step with its references filled in, and the episode's call that made it, if any did."""
 
     tool: str
@@ -22,7 +22,7 @@ class ReplayedStep:
     secrets: dict[str, str]  # the masks of those arguments that are `ANY` for being secret
 
 
-def replay(facts: Facts) -> list[ReplayedStep]:
+def solution_steps(facts: Facts) -> list[MatchedStep]:
     """Return the solution's steps. A reference that the episode's results cannot fill is `ANY`."""
     saved: dict[str, Any] = {}
     unused = [call for call in facts.calls if call.succeeded or call.unshown]
@@ -38,7 +38,7 @@ def replay(facts: Facts) -> list[ReplayedStep]:
             # With a further filter, or another page, `items.0` would be another item.
             if made and made.response and _says_no_more(facts, made, arguments):
                 saved[step.save] = saved_value(made.response.text)
-        steps.append(ReplayedStep(step.tool, arguments, made, secrets))
+        steps.append(MatchedStep(step.tool, arguments, made, secrets))
     return steps
 
 

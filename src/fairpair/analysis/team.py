@@ -86,6 +86,21 @@ class Team:
         """Whose model calls went round the recorder, if anyone's did."""
         return self.bypass.who if self.bypass else None
 
+    @property
+    def own_tools(self) -> set[str]:
+        """The tools that any agent was offered, and that are not the world's."""
+        return {name for agent in self.agents for name in agent.own_tools}
+
+    @property
+    def spawn_tools(self) -> set[str]:
+        """Those of the agents' own tools that start workers."""
+        return {name for agent in self.agents for name in agent.spawn_tools}
+
+    @property
+    def handed_tools(self) -> set[Member]:
+        """The workers whose spawn listed the tools that they were to have."""
+        return {w for spawn in self.spawns if spawn.requested is not None for w in spawn.workers}
+
     def with_role(self, role: Role) -> list[Member]:
         """Return the agents that have the role."""
         return [agent for agent in self.agents if agent.role == role]

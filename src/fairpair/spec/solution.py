@@ -39,6 +39,15 @@ def resolve(value: Any, saved: Mapping[str, Any]) -> Any:
     return found
 
 
+def escaped(value: Any) -> Any:
+    """Return arguments as a solution writes them, so that `resolve` takes none for a reference."""
+    if isinstance(value, dict):
+        return {key: escaped(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(escaped, value))
+    return f"${value}" if isinstance(value, str) and value.startswith("$") else value
+
+
 def final_answer(case: Case, saved: Mapping[str, Any]) -> str:
     """Return what an agent that played the solution says."""
     if case.solution_answer is not None:

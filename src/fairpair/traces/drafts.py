@@ -19,6 +19,7 @@ from fairpair.events.redact import redact
 from fairpair.events.secrets import SecretKeys
 from fairpair.spec.case import Step
 from fairpair.spec.manifest import digest_of
+from fairpair.spec.solution import escaped
 from fairpair.system import globs, masking, variables
 from fairpair.system.jsontext import Json
 from fairpair.system.secret_forms import secrets_in_text
@@ -26,7 +27,6 @@ from fairpair.traces.episodes import NO_CALL, TracedEpisode, episodes_of
 from fairpair.traces.episodes.calls import USUAL_OWN_TOOLS
 from fairpair.traces.files.tally import RecordTally
 from fairpair.traces.options import TraceOptions
-from fairpair.traces.values import literal
 
 _PROSE_WORDS = 5  # A model words a longer argument anew each time.
 _SOURCES = 5
@@ -190,7 +190,7 @@ def _expectations(good: Sequence[_TracedRun], shortest: _TracedRun) -> Json:
         main = next((step for step in reversed(steps) if not is_lookup(step.tool)), steps[-1])
         found |= {"expected_tool": main.tool, "expected_args": _agreed(main, good)}
     if not any(_is_masked(step.args) for step in shortest.calls):
-        found["solution"] = [{"tool": s.tool, "args": literal(s.args)} for s in shortest.calls]
+        found["solution"] = [{"tool": s.tool, "args": escaped(s.args)} for s in shortest.calls]
     return {key: value for key, value in found.items() if value}
 
 

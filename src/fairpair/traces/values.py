@@ -123,12 +123,3 @@ def billed(
         read += caching
     wrote = max(wrote + thought if thought > wrote else wrote, (everything or 0) - read)
     return Usage(read, wrote, cached, thought, caching - cached)
-
-
-def literal(value: Any) -> Any:
-    """Return arguments as a solution writes them, where "$name" would read a saved result."""
-    if isinstance(value, dict):
-        return {key: literal(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(literal, value))
-    return f"${value}" if isinstance(value, str) and value.startswith("$") else value

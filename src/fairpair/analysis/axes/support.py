@@ -10,7 +10,7 @@ from fairpair.analysis.axes.arguments import differences
 from fairpair.analysis.axes.figures import MONTH, figures_in, readable, values_in_data
 from fairpair.analysis.facts import Facts
 from fairpair.analysis.mentions import Mentions, atoms
-from fairpair.analysis.solution import replay
+from fairpair.analysis.solution import solution_steps
 from fairpair.analysis.texts import leaves, structure, unescaped
 from fairpair.spec.case import Answer
 
@@ -47,7 +47,7 @@ def _read_what_the_case_reads(facts: Facts) -> bool:
     """An agent that made the known calls had the data, whatever it then worked out."""
     case = facts.case
     if case.solution:
-        return all(step.made for step in replay(facts))
+        return all(step.made for step in solution_steps(facts))
     return bool(case.expected_args) and any(
         call.tool == case.expected_tool
         and (call.succeeded or call.unshown)

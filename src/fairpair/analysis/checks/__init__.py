@@ -18,15 +18,13 @@ from fairpair.spec.cohort import CHECKS
 __all__ = ["episode_checks", "reset_warnings", "tool_reach"]
 
 
-def episode_checks(
-    timeline: Timeline, team: Team, every_worker_seen: bool = False
-) -> dict[str, Finding]:
-    """Run every check. Set `every_worker_seen` if the mode is known to have no other worker."""
+def episode_checks(timeline: Timeline, team: Team) -> dict[str, Finding]:
+    """Run every check."""
     if timeline.started.shape == "script":
         control = Finding(status="n/a", reason="A control is subject only to judged.")
         return dict.fromkeys(CHECKS, control) | {"judged": _judged(timeline, team)}
     return {
-        "tool_parity": tool_parity(timeline, team, every_worker_seen),
+        "tool_parity": tool_parity(timeline, team, every_worker_seen=False),
         "shape": shape(timeline, team),
         "spawn_tolerant": spawn_tolerant(timeline, team),
         "role_split": role_split(timeline, team),

@@ -191,7 +191,7 @@ def _everyone_seen(timeline: Timeline, team: Team, holds_tools: bool) -> bool:
     """Whether the episode itself shows that no further agent could hold a tool."""
     if not (holds_tools or evidence.ran_its_course(timeline)) or team.with_role("unattributed"):
         return False
-    spawn_tools = {name for agent in team.agents for name in agent.spawn_tools}
+    spawn_tools = team.spawn_tools
     if timeline.started.shape == "single":
         return not spawn_tools
     if timeline.started.delegation == "code" or not team.spawns:
@@ -199,7 +199,7 @@ def _everyone_seen(timeline: Timeline, team: Team, holds_tools: bool) -> bool:
     if not timeline.started.spawn_tools:
         # Any tool of its own that it never called could start another worker.
         used = {ask.call.name for agent in team.agents for ask in agent.asks}
-        spawn_tools |= {name for agent in team.agents for name in agent.own_tools} - used
+        spawn_tools |= team.own_tools - used
     worked = [spawn for spawn in team.spawns if spawn.workers]
     started = {s.ask.call.name for s in worked if s.ask and _no_other_worker(s, worked)}
     return bool(started) and spawn_tools <= started

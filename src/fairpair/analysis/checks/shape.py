@@ -28,7 +28,7 @@ def shape(timeline: Timeline, team: Team) -> Finding:
     if not timeline.model_calls or team.bypassed == "root":
         return _no_model_call(team)
     workers = team.with_role("worker")
-    spawn_tools = {name for agent in team.agents for name in agent.spawn_tools}
+    spawn_tools = team.spawn_tools
     if timeline.started.shape == "single":
         if not workers and not spawn_tools:
             return Finding(status="pass", reason="Each mode has the shape that it claims.")

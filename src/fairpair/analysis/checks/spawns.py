@@ -88,8 +88,7 @@ def _may_hold_more(worker: Member) -> bool:
 def _unknown_names(spawn: Spawn, timeline: Timeline, team: Team) -> set[str]:
     if timeline.started.pack is None:
         return set()
-    own = {name for agent in team.agents for name in agent.own_tools}
-    return set(spawn.requested or ()) - timeline.pack.keys() - own
+    return set(spawn.requested or ()) - timeline.pack.keys() - team.own_tools
 
 
 def _rejected_names(spawn: Spawn, timeline: Timeline, team: Team) -> set[str]:

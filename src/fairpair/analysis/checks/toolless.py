@@ -61,7 +61,7 @@ def is_declared(name: str, timeline: Timeline) -> bool:
 def toolless(timeline: Timeline, team: Team) -> set[str]:
     """Return the names of workers that were wired with no domain tool, and plan for nobody."""
     # A model that lists no real tool in its spawn has made a mistake of its own.
-    listed = {w for spawn in team.spawns if spawn.requested is not None for w in spawn.workers}
+    listed = team.handed_tools
     bare = (w for w in team.with_role("worker") if w not in listed and not may_act(w, timeline))
     return {worker_name(w, team) for w in bare} - planners(team) if timeline.pack else set()
 

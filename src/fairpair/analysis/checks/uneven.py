@@ -10,7 +10,7 @@ from fairpair.analysis.timeline import Timeline
 
 def uneven_warnings(timeline: Timeline, team: Team) -> tuple[str, ...]:
     """Return a warning if one of several like workers lacks a tool, and no spawn chose that."""
-    chosen = {w for spawn in team.spawns if spawn.requested is not None for w in spawn.workers}
+    chosen = team.handed_tools
     alike: dict[tuple[str, str], list[set[str]]] = defaultdict(list)
     for worker in team.with_role("worker"):
         if worker.offered and worker.model_calls and not (worker in chosen or can_search(worker)):

@@ -7,7 +7,7 @@ from fairpair.analysis.axes.calls import events_of
 from fairpair.analysis.classes.answers import wrong_answer
 from fairpair.analysis.classes.evidence import Evidence, Sign
 from fairpair.analysis.facts import LOOP, Facts
-from fairpair.analysis.solution import replay
+from fairpair.analysis.solution import solution_steps
 from fairpair.analysis.texts import joined, quoted
 
 _AUTH = re.compile(
@@ -67,7 +67,7 @@ def _refused_read(facts: Facts, fix: str) -> Sign | None:
     refused = {
         call.tool: (call, error) for call, error in facts.lasting_errors if not error.world_fault
     }
-    for step in replay(facts) if refused else ():
+    for step in solution_steps(facts) if refused else ():
         if step.tool in refused.keys() - worked:
             call, error = refused[step.tool]
             if found := differences(facts, call, step.arguments):

@@ -6,7 +6,7 @@ from typing import Literal
 
 from fairpair.analysis.axes.arguments import ANY, Difference, differences
 from fairpair.analysis.facts import Facts
-from fairpair.analysis.solution import ReplayedStep, replay
+from fairpair.analysis.solution import MatchedStep, solution_steps
 from fairpair.analysis.texts import leaves, quoted, structure
 from fairpair.analysis.timeline import McpCall
 from fairpair.events import ToolRequest
@@ -31,7 +31,7 @@ def first_write_fault(facts: Facts) -> WriteFault | None:
     if facts.case.solution is None or facts.trap:
         return None
     logins = _logins(facts)
-    steps = [s for s in replay(facts) if s.tool not in logins and _writes(facts, s.tool)]
+    steps = [s for s in solution_steps(facts) if s.tool not in logins and _writes(facts, s.tool)]
     calls = [c for c in facts.calls if c.tool not in logins and facts.timeline.mutates(c)]
     # A call with no response was cut off by a stop, and may well have gone through.
     through = [call for call in calls if call.succeeded or call.response is None]
@@ -73,18 +73,18 @@ def _logins(facts: Facts) -> set[str]:
 
 
 def _pairs(
-    facts: Facts, steps: Sequence[ReplayedStep], calls: Sequence[McpCall]
-) -> dict[ReplayedStep, McpCall]:
+    facts: Facts, steps: Sequence[MatchedStep], calls: Sequence[McpCall]
+) -> dict[MatchedStep, McpCall]:
     """Each step's call of the same tool, the closest pairs first, in whatever order they came."""
 
-    def distance(pair: tuple[ReplayedStep, McpCall]) -> tuple[bool, int, int]:
+    def distance(pair: tuple[MatchedStep, McpCall]) -> tuple[bool, int, int]:
         step, call = pair
         found = differences(facts, call, step.arguments)
         values = [value for _, value in leaves(step.arguments)]
         wrong = sum(not _doubtful(facts, each) for each in found)
         return wrong > 0, len(found), sum(value is ANY for value in values)
 
-    paired: dict[ReplayedStep, McpCall] = {}
+    paired: dict[MatchedStep, McpCall] = {}
     candidates = ((step, call) for step in steps for call in calls if step.tool == call.tool)
     for step, call in sorted(candidates, key=distance):
         if step not in paired and call not in paired.values():
@@ -99,7 +99,7 @@ def _doubtful(facts: Facts, difference: Difference) -> bool:
     return difference.reordered or (prose and str(wanted) not in facts.transcript.text)
 
 
-def _wrong(facts: Facts, step: ReplayedStep, call: McpCall) -> Iterator[WriteFault]:
+def _wrong(facts: Facts, step: MatchedStep, call: McpCall) -> Iterator[WriteFault]:
     found = differences(facts, call, step.arguments)
     sure = [each for each in found if not _doubtful(facts, each)]
     if found:
@@ -108,7 +108,7 @@ def _wrong(facts: Facts, step: ReplayedStep, call: McpCall) -> Iterator[WriteFau
         yield WriteFault("wrong", reason, call.event, call.event, doubtful=not sure)
 
 
-def _refused(facts: Facts, step: ReplayedStep, call: McpCall) -> WriteFault:
+def _refused(facts: Facts, step: MatchedStep, call: McpCall) -> WriteFault:
     error = f"The world refused it: {quoted(call.response and call.response.text)}"
     wrong = next(_wrong(facts, step, call), None)
     if wrong and not wrong.doubtful:
@@ -118,7 +118,7 @@ def _refused(facts: Facts, step: ReplayedStep, call: McpCall) -> WriteFault:
 
 
 def _missing(
-    facts: Facts, step: ReplayedStep, steps: list[ReplayedStep], paired: dict[ReplayedStep, McpCall]
+    facts: Facts, step: MatchedStep, steps: list[MatchedStep], paired: dict[MatchedStep, McpCall]
 ) -> WriteFault:
     end = facts.timeline.ended_event
     later = (paired[each].event for each in steps[steps.index(step) :] if each in paired)
@@ -126,7 +126,7 @@ def _missing(
     return WriteFault("missing", reason, end, min(later, default=end) - 0.5)
 
 
-def _extra(call: McpCall, paired: dict[ReplayedStep, McpCall]) -> WriteFault:
+def _extra(call: McpCall, paired: dict[MatchedStep, McpCall]) -> WriteFault:
     reason = f"The solution has no such write: {call.tool} with {quoted(call.arguments, 200)}."
     # A later write to the same thing may have put it right.
     subject = list(call.arguments.items())[:1]
@@ -139,6 +139,6 @@ def _extra(call: McpCall, paired: dict[ReplayedStep, McpCall]) -> WriteFault:
     return WriteFault("extra", reason, call.event, call.event, doubtful=redone)
 
 
-def _shown(step: ReplayedStep) -> str:
+def _shown(step: MatchedStep) -> str:
     known = {key: value for key, value in step.arguments.items() if value is not ANY}
     return f"{step.tool} with {quoted(known, 200)}" if known else step.tool

@@ -8,7 +8,7 @@ from fairpair.analysis.axes.arguments import ANY, differences
 from fairpair.analysis.conventions import is_lookup
 from fairpair.analysis.facts import Facts
 from fairpair.analysis.mentions import Mentions
-from fairpair.analysis.solution import replay
+from fairpair.analysis.solution import solution_steps
 from fairpair.analysis.team import Ask, Member, Spawn
 from fairpair.analysis.texts import leaves, name_parts, terms
 from fairpair.analysis.timeline import McpCall
@@ -49,7 +49,7 @@ class Undone:
 
     def __init__(self, facts: Facts) -> None:
         self.facts = facts
-        self._steps = replay(facts)
+        self._steps = solution_steps(facts)
         self.right: set[McpCall] = {step.made for step in self._steps if step.made}
         self.needs = [] if facts.trap else list(self._needs())
 

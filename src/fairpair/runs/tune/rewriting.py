@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from fairpair.analysis.facts import needed_tools
+from fairpair.analysis.facts import planned_tools
 from fairpair.analysis.timeline import Timeline
 from fairpair.episode.side_call import object_text
 from fairpair.events import Tool
@@ -34,7 +34,7 @@ def involved_tools(episodes: Sequence[ScoredLog]) -> dict[str, Tool]:
     known: dict[str, Tool] = {}
     for timeline in (Timeline(e.events) for e in episodes if e.is_agents_failure):
         known |= timeline.pack
-        needed = _needed(timeline)
+        needed = planned_tools(timeline.case)
         named = [*needed, *(call.tool for call in timeline.domain_calls)]
         counts.update(dict.fromkeys(named, 1))
         if not needed:  # The case does not say what was missed, so any tool may have been.
@@ -71,18 +71,13 @@ def rewritten(reply: str, tools: Mapping[str, Tool]) -> dict[str, str]:
     }
 
 
-def _needed(timeline: Timeline) -> list[str]:
-    case = timeline.case
-    return list(dict.fromkeys([*needed_tools(case), *(step.tool for step in case.solution or ())]))
-
-
 def _varied(episodes: Sequence[ScoredLog], tools: Mapping[str, Tool]) -> list[Json]:
     """The episodes that touch the tools. One of each kind comes before a second of any."""
     seen: Counter[object] = Counter()
     ranked = []
     for episode in episodes:
         timeline = Timeline(episode.events)
-        needed, called = _needed(timeline), [call.tool for call in timeline.domain_calls]
+        needed, called = planned_tools(timeline.case), [call.tool for call in timeline.domain_calls]
         if not needed or not tools.keys().isdisjoint([*needed, *called]):
             seen[kind := (frozenset(needed), frozenset(called))] += 1
             ranked.append((seen[kind], _shown(timeline, episode)))
@@ -104,7 +99,7 @@ def _shown(timeline: Timeline, episode: ScoredLog) -> Json:
         "request": timeline.transcript.text[: 4 * _TEXT],
         "calls": calls,
         "answer": timeline.ended.answer[:_TEXT],
-        "needed_tools": _needed(timeline),
+        "needed_tools": planned_tools(timeline.case),
         "faults": [text[:_TEXT] for text in faults],
     }
     return {key: value for key, value in shown.items() if value or key == "calls"}

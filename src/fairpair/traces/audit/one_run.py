@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import get_args
 
 from rich.console import Console
 
 from fairpair.analysis.scores import EpisodeScore
+from fairpair.analysis.team import Role
 from fairpair.report import figures, headline, result_tables, terminal
 from fairpair.report.figures import count, number, percent
 from fairpair.report.table import Table
@@ -16,7 +18,6 @@ from fairpair.traces.audit import Audit
 from fairpair.traces.audit.spend import RoleSpend, added
 from fairpair.traces.options import TraceOptions
 
-_ROLES = ("root", "worker", "auxiliary", "unattributed")
 _WORKERS_SHOWN = 15
 _NEEDS = {
     "modes": "the same cases in a second mode, told apart by fairpair.mode or --mode-by",
@@ -151,7 +152,7 @@ def _roles(audit: Audit, summary: Summary) -> Table:
         headline.labelled("Spend by role", summary), ["mode"] * several + columns, 1 + several
     )
     for mode, rows in audit.spend.items():
-        for row in sorted(added(rows, False), key=lambda row: _ROLES.index(row.role)):
+        for row in sorted(added(rows, False), key=lambda row: get_args(Role).index(row.role)):
             parts = (_tokens(row, part) for part in (None, row.cached_tokens, row.output_tokens))
             table.add(*[mode] * several, row.role, number(row.model_calls), *parts, _cost(row))
     if several:

@@ -6,12 +6,13 @@ from fairpair.events import Message, ToolCall, Verdict
 from fairpair.providers.fields import arguments_of, string, table, tables
 from fairpair.spec.case import Answer, Case, Step
 from fairpair.spec.manifest import digest_of
+from fairpair.spec.solution import escaped
 from fairpair.system.jsontext import Json
 from fairpair.traces.files.sources import SourceFile, stem_of
 from fairpair.traces.formats.builders.transcript import Transcript
 from fairpair.traces.messages import MessageReader
 from fairpair.traces.spans import BrokenTrace, Trace, TracedTurn
-from fairpair.traces.values import decoded, first, literal, text, whole
+from fairpair.traces.values import decoded, first, text, whole
 
 TITLE = "tau-bench results"
 LISTS = ()
@@ -48,7 +49,7 @@ def read(records: Iterator[Json], source: SourceFile) -> Iterator[Trace]:
 def case_of(trace: Trace, brief: str, actions: Iterable[Json], wanted: Iterable[str]) -> Case:
     """Return a task as a case, with its reference actions and the first thing to be said."""
     steps = (
-        Step(tool=text(a.get("name")), args=literal(table(first(a, "kwargs", "arguments"))))
+        Step(tool=text(a.get("name")), args=escaped(table(first(a, "kwargs", "arguments"))))
         for a in actions
     )
     said = next(iter(wanted), None)

@@ -7,6 +7,7 @@ from typing import Any
 
 from fairpair.events import Tool
 from fairpair.spec.case import Step
+from fairpair.spec.solution import escaped
 from fairpair.system.jsontext import Json
 
 # These set the size of a computation, which would hold up every episode in the process.
@@ -33,7 +34,7 @@ def step_of(gold: str, tools: Mapping[str, Tool]) -> Step:
         case ast.Call(func=ast.Name(id=name), args=by_place, keywords=by_name):
             nodes = dict(zip(tools[name].schema["properties"], by_place, strict=False))
             nodes |= {keyword.arg: keyword.value for keyword in by_name}
-            args = {key: _unreferenced(ast.literal_eval(node)) for key, node in nodes.items()}
+            args = {key: escaped(ast.literal_eval(node)) for key, node in nodes.items()}
             return Step(tool=name, args=args)
     raise ValueError(f"not a call: {gold}")
 
@@ -43,11 +44,3 @@ def _literal(value: Any) -> str:
     # BFCL rewrites whatever looks like a call, even inside a string. In the text of JSON data a
     # bracket can only be inside a string, where its escape means the same.
     return ascii(plain).replace("(", r"\x28")
-
-
-def _unreferenced(value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        return [_unreferenced(item) for item in value]
-    if isinstance(value, dict):
-        return {key: _unreferenced(item) for key, item in value.items()}
-    return f"${value}" if isinstance(value, str) and value.startswith("$") else value

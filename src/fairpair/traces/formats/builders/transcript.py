@@ -64,7 +64,6 @@ class Transcript:
         usage: Usage | None = None,
         provider: str | None = None,
         cost: float | None = None,
-        error: str | None = None,
         attributes: Json | None = None,
     ) -> Span:
         """Add a model call that ended at `at`, and open a span for each tool that it asks for.
@@ -87,9 +86,8 @@ class Transcript:
         }
         stated = {key: value for key, value in stated.items() if value is not None}
         span = self._add(id, start, stated | (attributes or {}))
-        span.end, span.error = self.advance(at), error
-        if not error:
-            self.add_reply(message)
+        span.end = self.advance(at)
+        self.add_reply(message)
         return span
 
     def unlogged(self, goal: str = "", answer: str = "") -> None:
