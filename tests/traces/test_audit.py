@@ -123,7 +123,7 @@ def test_without_messages_roles_come_from_spans_and_the_rest_is_unknown(audit):
     assert columns(audited, *FIGURES) == [(4, 1, 1, 220, 220)]
     unknown = ("handoff_bytes", "repeated_calls", "termination", "tool_parity", "failure_class")
     assert columns(audited, *unknown) == [(None, None, None, "unknown", "unclassified")]
-    assert audited.gaps == [["messages", "arguments", "tools", "mode"]]
+    assert audited.gaps == [["cache", "messages", "arguments", "tools", "mode"]]
 
 
 def test_without_messages_or_agent_spans_no_role_is_guessed(audit):
@@ -207,6 +207,27 @@ def test_modes_may_have_two_names_for_one_tool(audit):
     renamed = json.dumps(otlp("b", steps(True))).replace("get_order", "mcp__shop__get_order")
     audited = audit(otlp("a", steps(False)), json.loads(renamed))
     assert columns(audited, "tool_parity", "domain_calls") == [("pass", 1)] * 2
+
+
+@pytest.mark.parametrize(
+    ("stated", "cached"),
+    [
+        ({}, None),
+        ({"gen_ai.usage.cache_read.input_tokens": 0}, 0),
+        ({"gen_ai.usage.cache_read.input_tokens": 40}, 80),
+        ({"gen_ai.usage.cached_under_a_new_name": 40}, None),
+    ],
+)
+def test_cached_tokens_are_unknown_unless_a_span_counts_them(tmp_path, capsys, stated, cached):
+    def convention(name, kind, facts):
+        return gen_ai(name, kind, facts) | (stated if kind == "model" else {})
+
+    (path := tmp_path / "a.json").write_text(json.dumps(otlp("a", steps(False), convention)))
+    assert main(["audit", str(path), "--json"]) == 0
+    out, err = capsys.readouterr()
+    (episode,) = json.loads(out)["episodes"]
+    assert (episode["cached_tokens"], "cache" in episode["lacks"]) == (cached, cached is None)
+    assert re.search(rf"root\W+2\W+220\W+{'unknown' if cached is None else cached}\W+20", err)
 
 
 def test_own_tools_are_no_domain_calls(audit):

@@ -171,7 +171,8 @@ def test_tau2s_cached_tokens_come_from_the_providers_reply_or_get_a_note(tmp_pat
     audited = audit_traces([saved(tmp_path, result(played))], TraceOptions())
     (root,) = audited.spend["large"]
     assert (root.tokens, root.cached_tokens) == (100, cached)
-    assert any("may be more than is shown" in note for note in audited.notes()) == (not cached)
+    assert any("Cached tokens were not counted" in note for note in audited.notes()) == (not cached)
+    assert audited.scores[0].tax.cached_tokens == (cached or None)
 
 
 def test_tau2s_folder_of_simulations_reads_like_its_one_file(tmp_path):

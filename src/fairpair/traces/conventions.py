@@ -8,7 +8,7 @@ from fairpair.providers.fields import table, tables
 from fairpair.system.jsontext import Json
 from fairpair.traces.messages import MessageReader, tools_among, unflattened
 from fairpair.traces.spans import Span
-from fairpair.traces.values import billed, decoded, first, listed, text, whole
+from fairpair.traces.values import billed, decoded, first, listed, says_uncached, text, whole
 
 Kind = Literal["model", "tool", "agent", "grader", "embedding", "user", "other"]
 
@@ -27,11 +27,13 @@ _KINDS: dict[Kind, tuple[str, ...]] = {
     "embedding": ("embeddings", "embedding"),
     "other": ("chain", "retriever", "reranker", "guardrail", "create_agent", "invoke_workflow"),
 }
+_COUNTS = re.compile(r"usage|token_count", re.IGNORECASE)
 _RUN = re.compile(r"(\S+) run")
 _TOOL_PREFIX = re.compile(r"^(execute_tool |running tool: |tools/call |Function: )")
 KIND = _KIND_KEYS[0]
 ROLE = "fairpair.role"
 USAGE = "fairpair.usage"  # a `Usage`, from a reader that has worked it out
+UNCACHED = "fairpair.uncached"  # true where the log itself states `USAGE`'s cached 0
 COST = "fairpair.cost"  # in dollars, as the log itself states it
 PARTIAL = "fairpair.usage_in_part"  # true where more tokens may have been spent than it states
 TOOLS_UNKNOWN = "fairpair.tools_unknown"  # true where a missing list of tools is no empty one
@@ -85,6 +87,14 @@ def usage_of(span: Span) -> Usage | None:
         count("reasoning.output_tokens", "reasoning_tokens", "details.reasoning_tokens"),
     )
     return gen_ai or _open_inference_usage(span) or _langfuse_usage(span)
+
+
+def states_cache(span: Span) -> bool:
+    """Whether a span's usage tells what was cached. If not, its `cached` of 0 is no evidence."""
+    usage, attributes = usage_of(span), span.attributes
+    counts = {key: value for key, value in attributes.items() if _COUNTS.search(key)}
+    used = usage and (usage.cached or usage.cache_write)
+    return bool(used or attributes.get(UNCACHED) or says_uncached(counts))
 
 
 def prompt_of(span: Span, reader: MessageReader) -> tuple[Message, ...]:

@@ -12,6 +12,7 @@ from fairpair.system.secret_forms import secrets_in_text
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LATEST = 2**63
 _MOST_TOKENS = 10**12
+_CACHE_READ = re.compile(r"cached|cache_?read", re.IGNORECASE)
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
@@ -104,6 +105,17 @@ def listed(attributes: Json, prefix: str) -> list[Json]:
             if (number := whole(place)) is not None:
                 items.setdefault(number, {})[rest] = value
     return [items[number] for number in sorted(items)]
+
+
+def says_uncached(counts: Any) -> bool:
+    """Whether token counts, at any depth, state that 0 tokens were read from a cache."""
+    found = decoded(counts)
+    if isinstance(found, list):
+        return any(map(says_uncached, found))
+    return isinstance(found, dict) and any(
+        says_uncached(value) or (whole(value) == 0 and _CACHE_READ.search(key))
+        for key, value in found.items()
+    )
 
 
 def billed(

@@ -82,7 +82,8 @@ def audit_traces(sources: Sequence[str], options: TraceOptions) -> Audit:
         shared.share(scores[-1])
         outlines.append(episode.outline)
         totals = spend[score.mode]
-        for row in spend_of(timeline, team, episode.calls.in_part if episode.calls else ()):
+        in_part = episode.calls.in_part if episode.calls else ()
+        for row in spend_of(timeline, team, in_part, "cache" in gaps[-1]):
             key = row.role, row.name
             totals[key] = added([totals[key], row])[0] if key in totals else row
     if not outlines:

@@ -11,6 +11,8 @@ GAPS = {
     "gen_ai.usage.input_tokens and gen_ai.usage.output_tokens, also for streams.",
     "final_usage": "Some token counts are incomplete, as when a reply was logged before it was "
     "over. Tokens and cost are then known only as lower bounds.",
+    "cache": "Cached tokens were not counted, so they are unknown, and a cost by list prices is as "
+    "if none were cached. Record gen_ai.usage.cache_read.input_tokens.",
     "calls": "Tokens were recorded for several calls together, so the peak prompt is unknown.",
     "messages": "Messages were not recorded, so roles come from the nesting of spans, and "
     "handoffs, axes and most classes are unknown. Record gen_ai.input.messages and "
@@ -52,6 +54,7 @@ def gaps_of(episode: TracedEpisode, score: EpisodeScore) -> list[str]:
     found = {
         "usage": score.tax.tokens is None,
         "final_usage": bool(calls.in_part),
+        "cache": calls.lacks_cache,
         "calls": calls.trace.summed,
         "messages": not calls.has_messages,
         "arguments": not calls.has_arguments,
@@ -78,6 +81,10 @@ def without_guesses(score: EpisodeScore, gaps: list[str]) -> EpisodeScore:
         score.tax = score.tax.model_copy(
             update={name: None for name in spent if getattr(score.tax, name)}
         )
+    if "cache" in gaps:
+        cache = dict.fromkeys(("cached_tokens", "cache_write_tokens"))
+        rows = tuple(row.model_copy(update=cache) for row in score.tax.by_model)
+        score.tax = score.tax.model_copy(update=cache | {"by_model": rows})
     if "calls" in gaps:
         peaks = dict.fromkeys(("root_peak_prompt", "worker_peak_prompt"))
         score = score.model_copy(update={"tax": score.tax.model_copy(update=peaks)})

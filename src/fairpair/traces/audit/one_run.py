@@ -153,7 +153,8 @@ def _roles(audit: Audit, summary: Summary) -> Table:
     )
     for mode, rows in audit.spend.items():
         for row in sorted(added(rows, False), key=lambda row: get_args(Role).index(row.role)):
-            parts = (_tokens(row, part) for part in (None, row.cached_tokens, row.output_tokens))
+            cached = _known(row.cached_tokens, row, row.calls_without_cached)
+            parts = _tokens(row), cached, _tokens(row, row.output_tokens)
             table.add(*[mode] * several, row.role, number(row.model_calls), *parts, _cost(row))
     if several:
         table.notes.append("No gate has checked these modes, so their totals are no comparison.")

@@ -28,6 +28,7 @@ class RoleSpend(BaseModel):
     cost: float = 0.0
     calls_without_usage: int = 0
     calls_without_cost: int = 0
+    calls_without_cached: int = 0  # whose log does not say how many tokens were cached
     calls_in_part: int = 0  # whose tokens may be more than the log states
     had_no_tools: int = 0  # workers that were offered no domain tool, and plan for nobody
     tools_unknown: int = 0  # workers whose offers were not recorded, and that called no tool
@@ -41,12 +42,15 @@ class RoleSpend(BaseModel):
         return self.input_tokens + self.output_tokens
 
 
-def spend_of(timeline: Timeline, team: Team, in_part: Container[int] = ()) -> list[RoleSpend]:
+def spend_of(
+    timeline: Timeline, team: Team, in_part: Container[int], lacks_cache: bool
+) -> list[RoleSpend]:
     """Return a row for each agent of an episode."""
     leading = planners(team)
     rows = [_row(agent, timeline, team, leading) for agent in team.agents]
     for row, agent in zip(rows, team.agents, strict=True):
         row.calls_in_part = sum(call.request.id in in_part for call in agent.model_calls)
+        row.calls_without_cached = row.model_calls if lacks_cache else row.calls_without_usage
     return rows
 
 

@@ -103,6 +103,15 @@ class Calls:
         return {number for number, span in spans if span.attributes.get(conventions.PARTIAL)}
 
     @property
+    def lacks_cache(self) -> bool:
+        """Whether tokens are counted, and no call says how many were cached.
+
+        Instrumentations that count them may leave the figure out of a call in which it is 0.
+        """
+        counted = [e.span for e in self.exchanges if conventions.usage_of(e.span)]
+        return bool(counted) and not any(map(conventions.states_cache, counted))
+
+    @property
     def offered(self) -> dict[str, Tool]:
         """The tools that any model call was offered, by name."""
         lists = {id(exchange.tools): exchange.tools or () for exchange in self.exchanges}

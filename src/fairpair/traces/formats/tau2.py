@@ -1,6 +1,7 @@
 """tau2's result files: its set-up, its tasks, and a simulation for each task and trial."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from fairpair.events import EndReason, Message, ToolCall, Usage, Verdict
 from fairpair.providers.fields import arguments_of, string, table, tables
@@ -13,16 +14,12 @@ from fairpair.traces.formats.builders import payloads
 from fairpair.traces.formats.builders.transcript import Transcript
 from fairpair.traces.messages import MessageReader
 from fairpair.traces.spans import BrokenTrace, Span, Trace, TracedTurn
-from fairpair.traces.values import nanoseconds, text, whole
+from fairpair.traces.values import nanoseconds, says_uncached, text, whole
 
 TITLE = "tau2 results"
 LISTS = ("simulations",)
 _TELECOM_WRITES = ("suspend_line", "resume_line", "*able_roaming", "refuel_data")
 _STOPS = ("###STOP###", "###TRANSFER###", "###OUT-OF-SCOPE###")
-_NO_CACHE = (
-    "Some of tau2's replies do not say which tokens were cached, so the cached tokens may be more "
-    "than is shown."
-)
 _ENDINGS: dict[str, tuple[EndReason, str]] = {
     "user_stop": ("finished", ""),
     "agent_stop": ("finished", ""),
@@ -83,9 +80,6 @@ def _trace(simulation: Json, info: Json, task: Json, source: SourceFile) -> Trac
         setup=(text(agent.get("llm") or agent.get("implementation")) or "tau2", digest_of(agent)),
     )
     _talk(trace, simulation, info)
-    replies = (each for each in tables(simulation["messages"]) if each.get("role") == "assistant")
-    if any(each.get("usage") and not _as_billed(each) for each in replies):
-        source.tally.note(_NO_CACHE)
     graded = table(simulation.get("reward_info"))
     checks = tables(graded.get("action_checks"))
     writes = (table(c.get("action")).get("name") for c in checks if c.get("tool_type") == "write")
@@ -147,6 +141,7 @@ def _talk(trace: Trace, simulation: Json, info: Json) -> None:
                 provider=provider.partition("/")[0] or None,
                 usage=_usage(entry),
                 cost=entry.get("cost"),
+                attributes={conventions.UNCACHED: says_uncached(_counts(entry))},
             )
         elif role == "tool" and entry.get("requestor") != "user":
             agent.result(text(entry.get("id")), said, at, is_error=entry.get("error") is True)
@@ -170,9 +165,9 @@ def _user_call(trace: Trace, entry: Json, start: int, user: Json) -> None:
 
 
 def _usage(entry: Json) -> Usage | None:
-    return _as_billed(entry) or payloads.usage_in(entry.get("usage"))
+    return next(filter(None, map(payloads.usage_in, _counts(entry))), None)
 
 
-def _as_billed(entry: Json) -> Usage | None:
+def _counts(entry: Json) -> list[Any]:
     """Only the provider's own reply tells what was cached, and older files keep a part of it."""
-    return payloads.usage_in(table(entry.get("raw_data")).get("usage"))
+    return [table(entry.get("raw_data")).get("usage"), entry.get("usage")]

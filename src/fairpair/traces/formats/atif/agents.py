@@ -8,6 +8,7 @@ from fairpair.events import Message
 from fairpair.providers.fields import string, table, tables
 from fairpair.system import limits
 from fairpair.system.jsontext import Json
+from fairpair.traces.conventions import UNCACHED
 from fairpair.traces.files.tally import RecordTally
 from fairpair.traces.formats.atif import atif_steps
 from fairpair.traces.formats.atif.atif_steps import content_of, is_copy, message_of, results_of
@@ -20,7 +21,7 @@ from fairpair.traces.formats.atif.totals import (
 )
 from fairpair.traces.formats.builders.transcript import Transcript
 from fairpair.traces.spans import BrokenTrace, Trace
-from fairpair.traces.values import nanoseconds, text, whole
+from fairpair.traces.values import nanoseconds, says_uncached, text, whole
 
 _Role = Literal["root", "worker", "auxiliary"]
 _NEVER = 2**63
@@ -188,6 +189,7 @@ class AgentReader:
             provider=None if self._trace.summed else provider or None,
             usage=usage,
             cost=table(step.get("metrics")).get("cost_usd"),
+            attributes={UNCACHED: says_uncached(step.get("metrics"))},
         )
 
     def _observe(self, agent: _OpenAgent, step: Json, message: Message, until: int) -> None:

@@ -13,7 +13,7 @@ from fairpair.providers.fields import string, table, tables
 from fairpair.system.jsontext import Json
 from fairpair.traces import conventions
 from fairpair.traces.messages import MessageReader
-from fairpair.traces.values import billed, decoded, first, text, whole
+from fairpair.traces.values import billed, decoded, first, says_uncached, text, whole
 
 _CLASS = re.compile(r"(AI|Human|System|Tool|Function)Message(Chunk)?")
 _REPR = re.compile(r"<\w[\w.]* (\[|object at ).*>", re.DOTALL)  # of an object that is no JSON
@@ -26,6 +26,7 @@ def of_model(inputs: Any, outputs: Any, parameters: Any, metadata: Json) -> Json
     tools = reader.tools(first(request, "tools", "functions"))
     whole_request = bool(parameters) or "model" in request
     said, reply = _generation(table(body)), table(body)
+    counts = [*_counts(reply, table(said)), metadata.get("usage_metadata")]
     if prompts := request.get("prompts"):
         given = "\n".join(map(text, prompts)) if isinstance(prompts, list) else prompts
     found = {
@@ -36,7 +37,8 @@ def of_model(inputs: Any, outputs: Any, parameters: Any, metadata: Json) -> Json
         "gen_ai.provider.name": metadata.get("ls_provider") or _client(reply),
         "gen_ai.input.messages": reader.prompt(given),
         "llm.invocation_parameters": {key: request.get(key) for key in ["previous_response_id"]},
-        conventions.USAGE: _usage(reply, table(said)) or usage_in(metadata.get("usage_metadata")),
+        conventions.USAGE: next(filter(None, map(usage_in, counts)), None),
+        conventions.UNCACHED: says_uncached(counts),
         conventions.ROLE: string(metadata.get(conventions.ROLE)),
         conventions.TOOLS_UNKNOWN: tools is None,
     }
@@ -102,12 +104,12 @@ def usage_in(value: Any) -> Usage | None:
     return found and replace(found, cache_write_1h=min(for_an_hour, found.cache_write))
 
 
-def _usage(reply: Json, message: Json) -> Usage | None:
+def _counts(reply: Json, message: Json) -> list[Any]:
     """The provider's own counts come first: some tracers lose the cache's."""
     holders = (reply, table(reply.get("llm_output")), table(message.get("response_metadata")))
     raw = [holder.get(key) for holder in holders for key in ("usage", "token_usage")]
     usual = [holder.get("usage_metadata") for holder in (reply, message)]
-    return next(filter(None, map(usage_in, [*raw, *usual])), None)
+    return [*raw, *usual]
 
 
 def _generation(body: Json) -> Any:

@@ -230,5 +230,8 @@ def _reply(agent: Transcript, entry: ThreadEntry) -> None:
         model=entry.model,
         usage=entry.usage,
         provider=entry.provider,
-        attributes={conventions.PARTIAL: True} if entry.partial else None,
+        attributes={
+            conventions.PARTIAL: entry.partial,
+            conventions.UNCACHED: not (entry.usage and entry.usage.cached),
+        },
     )
