@@ -158,11 +158,14 @@ def _overridden(data: dict[str, Any], cohort: Cohort, overrides: Overrides) -> d
     if overrides.trials is not None and overrides.trials < 1:
         raise BadInput(f"trials must be 1 or more, not {overrides.trials}.")
     chosen = {"ids": overrides.cases, "levels": overrides.levels}
+    chosen = {key: value for key, value in chosen.items() if value}
+    if any("*" not in case for case in overrides.cases):
+        chosen.setdefault("levels", ())  # A case that is asked for by name runs at any level.
     modes = overrides.modes or cohort.modes
     changed = {
         **data,
         "trials": overrides.trials or cohort.trials,
-        "world": data["world"] | {key: value for key, value in chosen.items() if value},
+        "world": data["world"] | chosen,
         "modes": {name: mode for name, mode in data["modes"].items() if name in modes},
     }
     if overrides.model or overrides.base_url or overrides.api_key_env:

@@ -45,8 +45,9 @@ def choose_cases(cohort: Cohort, world: World) -> ChosenCases:
         for pattern in wanted:
             if pattern not in present and not any(globs.matches(v, [pattern]) for v in present):
                 some = ", ".join(list(filter(None, present))[:8]) or "none"
+                which = "case that is chosen by id" if spec.ids and key == "levels" else "case"
                 raise BadInput(
-                    f"{place(cohort, 'world', key)}: no case has the {of} {pattern!r}. "
+                    f"{place(cohort, 'world', key)}: no {which} has the {of} {pattern!r}. "
                     f"Some that exist: {some}."
                 )
         if wanted:
