@@ -21,6 +21,12 @@ if TYPE_CHECKING:
 NEEDS_EXTRA = 'Install the SDKs with: pip install "fairpair[export]"'
 _CLOUD = "https://cloud.langfuse.com"
 _KEYS = ("LANGFUSE_PUBLIC_KEY", "LANGFUSE_SECRET_KEY")
+# An older server lacks the SDK's routes, and takes no list of scores.
+_TOO_OLD = " A self-hosted Langfuse must be version 4.59 or later."
+_FIXES: dict[int | None, str] = {
+    401: f" Check {' and '.join(_KEYS)}.",
+    **dict.fromkeys((400, 404, 405), _TOO_OLD),
+}
 _FIELDS = "core,basic,usage,model,io,metadata,trace_context"
 _FILTERS = {
     "trace": "trace_id",
@@ -66,8 +72,8 @@ class LangfuseServer:
                     httpx_client=client,
                 )
         except ApiError as error:
-            keys = f" Check {' and '.join(_KEYS)}." if error.status_code == 401 else ""
-            raise FairpairError(f"Langfuse answered HTTP {error.status_code}.{keys}") from None
+            fix = _FIXES.get(error.status_code, "")
+            raise FairpairError(f"Langfuse answered HTTP {error.status_code}.{fix}") from None
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             reason = f"{type(error).__name__}. Check LANGFUSE_BASE_URL."
             raise FairpairError(f"Langfuse could not be reached: {reason}") from None
