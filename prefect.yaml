@@ -1,7 +1,17 @@
-# `fairpair up` deploys these on a server of its own. For your server, see docs/nightly.md:
+# `fairpair up` deploys these on a server of its own. For your server, see docs/own-server.md:
 #   prefect work-pool create fairpair --type process && prefect deploy --all
 # Paths are relative to the folder that you deploy from. Keys never go here.
 name: fairpair
+
+# fairpair is installed on the worker, so no code is pulled. A run only goes to this folder.
+build:
+  - prefect.deployments.steps.run_shell_script:
+      id: here
+      script: pwd
+      stream_output: false
+pull:
+  - prefect.deployments.steps.set_working_directory:
+      directory: "{{ here.stdout }}"
 
 deployments:
   - name: nightly
@@ -14,10 +24,8 @@ deployments:
       - slug: nightly
         cron: "0 3 * * *"
         timezone: UTC
-    # A queue would pay for every missed night, one after another.
-    concurrency_limit:
-      limit: 1
-      collision_strategy: CANCEL_NEW
+    # A lock in the store keeps nights apart. Add no concurrency_limit: its lease does not
+    # outlast a restart of the server, and Prefect ends a run that has lost its lease.
     work_pool:
       name: fairpair
 

@@ -12,12 +12,14 @@ from fairpair.system.errors import BadInput
 from fairpair.system.jsontext import Json
 
 POOL = "fairpair"
+REPORTS = "/reports"  # where the server serves the pages of a folder store
 _HERE = Path(__file__).parent
 
 
 def fitted(options: Options, store: str) -> Json:
     """Return `prefect.yaml` with this machine's paths, and the cohort, store and schedule."""
     config: Json = yaml.safe_load((_HERE / "prefect.yaml").read_text(encoding="utf-8"))
+    del config["build"]
     config["pull"] = [
         {"prefect.deployments.steps.set_working_directory": {"directory": str(Path.cwd())}}
     ]

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import urlsplit
 
+from fairpair.deployments.database import chosen
 from fairpair.spec.load import load_cohort
 from fairpair.store import open_folder
 from fairpair.system.errors import BadInput
@@ -24,6 +25,7 @@ class Options:
     webhook: str | None = field(default=None, repr=False)  # Such URLs often hold a key.
     store: str | None = None
     explain_tokens: int | None = None
+    database: str | None = field(default=None, repr=False)
 
     @property
     def url(self) -> str:
@@ -41,6 +43,7 @@ class Options:
             data=self.data.expanduser().resolve(),
             cohort=self.cohort and self.cohort.absolute(),
             store=self.store and open_folder(self.store).url,
+            database=chosen(self.database),
         )
 
 

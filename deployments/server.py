@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas import filters
-from prefect.client.schemas.actions import GlobalConcurrencyLimitUpdate, WorkPoolCreate
+from prefect.client.schemas.actions import WorkPoolCreate
 from prefect.client.schemas.objects import FlowRun, StateType
 from prefect.client.schemas.responses import DeploymentResponse
 from prefect.exceptions import ObjectAlreadyExists
@@ -47,14 +47,10 @@ def keep_pauses(client: SyncPrefectClient, config: Json) -> None:
 
 
 def clear_dead_runs(client: SyncPrefectClient) -> None:
-    """Mark the runs that died with the last server as crashed, and free their slots."""
+    """Mark the runs that died with the last server as crashed."""
     for run in active_runs(client):
-        message = "`fairpair up` ended during this run. A retry plays only what is missing."
+        message = "`fairpair up` ended during this run. Press Retry to play what is missing."
         client.set_flow_run_state(run.id, Crashed(message=message), force=True)
-    for deployment in deployments(client):
-        if limit := deployment.global_concurrency_limit:
-            free = GlobalConcurrencyLimitUpdate(active_slots=0)
-            client.update_global_concurrency_limit(limit.name, free)
 
 
 def cancel_missed_runs(client: SyncPrefectClient) -> None:
@@ -62,7 +58,7 @@ def cancel_missed_runs(client: SyncPrefectClient) -> None:
     for run in _runs(client, [StateType.SCHEDULED]):
         due = run.state and run.state.state_details.scheduled_time
         if due and datetime.now(UTC) - due > _TOO_LATE:
-            message = "`fairpair up` was not running when this run was due."
+            message = "`fairpair up` was not running when this run was due. Press Retry to play it."
             client.set_flow_run_state(run.id, Cancelled(message=message), force=True)
 
 

@@ -1,10 +1,11 @@
 """Prefect's programs as children of `fairpair up`."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
+from fairpair.deployments import database
 from fairpair.deployments.options import Options
 from fairpair.system import processes
 from fairpair.system.errors import FairpairError
@@ -22,7 +23,8 @@ def point_prefect_here(options: Options) -> None:
     for name in list(os.environ):
         if name.startswith("PREFECT_") and not name.startswith(_TUNABLE):
             del os.environ[name]
-    os.environ.pop("FAIRPAIR_WEBHOOK", None)  # Agents inherit the worker's environment.
+    for name in ("FAIRPAIR_WEBHOOK", database.VARIABLE):
+        os.environ.pop(name, None)  # Agents inherit the worker's environment.
     home = options.data / "prefect"
     os.environ.update(
         NO_TELEMETRY | processes.no_proxy_for_loopback(),
@@ -46,11 +48,21 @@ class Services:
         self._stack = stack
         self._folder = folder
         self._running: dict[str, Service] = {}
+        self._starters: dict[str, Callable[[], Service]] = {}
 
-    def start(self, name: str, command: Sequence[str]) -> None:
-        """Start a program, with a fresh log in `NAME.log`."""
+    def start(self, name: str, command: Sequence[str], env: Mapping[str, str] = {}) -> None:
+        """Start a program with some variables of its own, and a fresh log in `NAME.log`."""
         (log := self._folder / f"{name}.log").unlink(missing_ok=True)
-        self._running[name] = self._stack.enter_context(Service(command, self._folder, log=log))
+        self._starters[name] = lambda: Service(command, self._folder, {**os.environ, **env}, log)
+        self._running[name] = self._starters[name]()
+        self._stack.callback(lambda: self._running[name].stop())
+
+    def revive(self, name: str) -> bool:
+        """Start a program again if it has stopped, and return whether it had."""
+        if stopped := self._running[name].exit_code is not None:
+            self._running[name].stop()
+            self._running[name] = self._starters[name]()
+        return stopped
 
     def check(self) -> None:
         """Raise if any of them has stopped."""

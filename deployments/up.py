@@ -15,13 +15,15 @@ from typing import TYPE_CHECKING
 
 import yaml
 
-from fairpair.deployments import config
+from fairpair.deployments import config, database
 from fairpair.deployments.options import Options
 from fairpair.deployments.services import PREFECT, Services, point_prefect_here
 from fairpair.flows.up_record import announced
+from fairpair.store.links import WEB_STORE, WEB_URL
 from fairpair.store.seaweed import find_weed, running_seaweed
 from fairpair.system import processes
 from fairpair.system.errors import BadInput, FairpairError
+from fairpair.system.service import health_problem
 
 if TYPE_CHECKING:
     from prefect.client.orchestration import SyncPrefectClient
@@ -41,9 +43,10 @@ def serve(options: Options) -> None:
         config.fitted(options, "")  # A mistyped schedule should not wait for the server.
         _note("Starting the server, the store and the worker.")
         services = Services(stack, options.data)
-        address = ["--host=127.0.0.1", f"--port={options.port}"]
-        services.start("server", [*PREFECT, "server", "start", *address, "--analytics-off"])
-        store, store_keys = _start_store(options, stack)
+        folder = _folder_store(options)
+        served = _start_server(options, services, folder)
+        given = folder or options.store
+        store, store_keys = (given, {}) if given else _start_bucket(options, stack)
 
         from prefect.client.orchestration import get_client
 
@@ -51,7 +54,7 @@ def serve(options: Options) -> None:
         services.wait("server", lambda: client.api_healthcheck() is None)
         _deploy(client, options, store)
         _start_worker(client, services)
-        _write_env(options, store_keys)
+        _write_env(options, store_keys | served)
         stack.enter_context(announced(f"{options.url}/api"))
         print(_overview(client, options, store, store_keys), flush=True)
         _watch(client, services)
@@ -86,16 +89,33 @@ def _check_free(port: int) -> None:
         raise FairpairError(f"Cannot use port {port}: {reason}. Give another --port.") from None
 
 
-def _start_store(options: Options, stack: ExitStack) -> tuple[str, dict[str, str]]:
-    """Its location, and the variables that reach it."""
+def _folder_store(options: Options) -> str | None:
+    """The store's path, unless the store is a bucket."""
     if options.store:
-        return options.store, {}
+        return None if options.store.startswith("s3://") else options.store
     folder, bucket = options.data / "runs", options.data / "seaweedfs"
     # The store of the first start stays, because it holds the reference and the history.
     if folder.exists() or not (bucket.exists() or find_weed()):
         folder.mkdir(exist_ok=True)
-        return str(folder), {}
-    seaweed = stack.enter_context(running_seaweed(bucket))
+        return str(folder)
+    return None
+
+
+def _start_server(options: Options, services: Services, folder: str | None) -> dict[str, str]:
+    """Return the variables that make runs link to the reports which it serves."""
+    served = {}
+    if folder and not os.environ.get(WEB_URL):
+        served = {WEB_STORE: folder, WEB_URL: f"{options.url}{config.REPORTS}"}
+        os.environ.update(served)
+    command = ["python", "-P", "-m", "uvicorn", "fairpair.deployments.app:create", "--factory"]
+    command += ["--host=127.0.0.1", f"--port={options.port}", "--log-level=warning"]
+    services.start("server", command, database.server_settings(options.database, options.data))
+    return served
+
+
+def _start_bucket(options: Options, stack: ExitStack) -> tuple[str, dict[str, str]]:
+    """Its location, and the variables that reach it."""
+    seaweed = stack.enter_context(running_seaweed(options.data / "seaweedfs"))
     for name in ("AWS_SESSION_TOKEN", "AWS_PROFILE", "AWS_ENDPOINT_URL_S3"):
         os.environ.pop(name, None)
     os.environ.update(seaweed.env)
@@ -150,6 +170,7 @@ def _overview(
         "Prefect UI": options.url,
         "Prefect API": f"{options.url}/api",
         "Store": f"{store} at {endpoint}" if endpoint else store,
+        "Database": database.shown(options.database),
         "Cohort": str(options.cohort or "the bundled ones, on a scripted model"),
         "Nightly": ", ".join(times) or "not scheduled",
         "Webhook": "on" if webhook.is_set() else "off",
@@ -170,6 +191,9 @@ def _watch(client: "SyncPrefectClient", services: Services) -> None:
 
     try:
         while True:
+            if services.revive("server"):  # Runs go on meanwhile, since the store is their record.
+                _note("The Prefect server stopped, so it is started again. See server.log.")
+                services.wait("server", lambda: not health_problem(f"{client.api_url}health"))
             services.check()
             time.sleep(1)
     except KeyboardInterrupt:

@@ -1,4 +1,4 @@
-"""The automation that sends closed gates and regressions to a webhook.
+"""The automation that sends closed gates, regressions and other failed runs to a webhook.
 
 For a server of your own: `python -m fairpair.deployments.webhook URL`.
 """
@@ -17,12 +17,13 @@ from fairpair.deployments.options import OFF, check_webhook
 from fairpair.system.errors import BadInput, FairpairError
 
 NAME = "fairpair-webhook"
-EVENTS = {"fairpair.gate-closed", "fairpair.regression"}
+EVENTS = {"fairpair.gate-closed", "fairpair.regression", "fairpair.failed"}
 _BODY = """{
   "event": {{ event.event | tojson }},
   "cohort": {{ event.resource.name | tojson }},
   "run": {{ event.payload.run | tojson }},
   "report": {{ event.payload.report | tojson }},
+  "flow_run": {{ event.payload.flow_run | default(none) | tojson }},
   "scripted": {{ event.payload.scripted | tojson }},
   "text": {{ event.payload.text | tojson }}
 }"""
@@ -50,7 +51,7 @@ def send_to(url: str) -> None:
         client.create_automation(
             AutomationCore(
                 name=NAME,
-                description="Posts fairpair's closed gates and regressions to a webhook.",
+                description="Posts fairpair's closed gates, regressions and failed runs.",
                 trigger=EventTrigger(expect=EVENTS, for_each={"prefect.resource.id"}),
                 actions=[CallWebhook.model_validate(call)],
             )

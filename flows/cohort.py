@@ -6,6 +6,7 @@ from fairpair.runs.plan import RunPlan
 from fairpair.runs.result import RunResult
 from fairpair.runs.workspace import Workspace
 from fairpair.tasks import steps, view
+from fairpair.tasks.ending import conclude
 from fairpair.tasks.executors import executor_for
 from fairpair.tasks.explaining import explain_new_failures
 
@@ -15,8 +16,8 @@ def run_steps(plan: RunPlan, explain_tokens: int | None = None) -> RunResult:
 
     With `explain_tokens`, its new failures are explained last, within that many.
     """
-    with view.watched(plan):
-        with Workspace(plan) as workspace:
+    with view.watched(plan) as shown:
+        with shown.progress.updating(), Workspace(plan) as workspace:
             state = steps.rebuild(plan, workspace)
             state = steps.probe(state, workspace)
             with executor_for(workspace) as executor:
@@ -26,13 +27,13 @@ def run_steps(plan: RunPlan, explain_tokens: int | None = None) -> RunResult:
             gated = steps.gate(state, workspace)
             results = steps.aggregate(gated, state)
             result = steps.publish(results, state)
-        view.show(result, plan)
+        result = view.show(result, shown)
         if plan.nightly:
             result = steps.compare(result, plan)
-            view.show_night(result, plan)
+            result = view.show_night(result, shown)
         steps.export(results, state)
         if explain_tokens:
-            explain_new_failures(result, plan, explain_tokens)
+            explain_new_failures(result, shown, explain_tokens)
     result.raise_for_status()
     return result
 
@@ -45,4 +46,9 @@ def run_steps(plan: RunPlan, explain_tokens: int | None = None) -> RunResult:
 )
 def run_plan(plan: RunPlan) -> RunResult:
     """Carry out a run that was started from the command line or from Python."""
-    return run_steps(plan)
+
+    def work() -> tuple[RunResult, str]:
+        result = run_steps(plan)
+        return result, result.message
+
+    return conclude(plan.cohort.name, work)

@@ -1,11 +1,14 @@
 """The scheduled run."""
 
+from pathlib import Path
+
 from prefect import flow
 from pydantic import PositiveInt
 
 from fairpair.flows.cohort import run_steps
 from fairpair.spec.manifest import Overrides
 from fairpair.tasks.deployed import prepare
+from fairpair.tasks.ending import conclude
 
 
 @flow(name="fairpair-nightly", persist_result=False)
@@ -23,7 +26,7 @@ def nightly(
 
     Args:
         cohort: The cohort's TOML file, on the worker.
-        cases: Run only these cases. Empty means all.
+        cases: Run only these cases, which makes the night partial. Empty means all.
         levels: Run only cases of these levels.
         modes: Run only these modes.
         trials: Episodes for each case and mode, in place of the cohort's.
@@ -32,4 +35,9 @@ def nightly(
         explain_tokens: Explain the new failures by experiment, within this many tokens.
     """
     overrides = Overrides(cases=cases, levels=levels, modes=modes, trials=trials, model=model)
-    run_steps(prepare(cohort, store, overrides, nightly=True), explain_tokens)
+
+    def work() -> tuple[None, str]:
+        plan = prepare(cohort, store, overrides, nightly=True)
+        return None, run_steps(plan, explain_tokens).message
+
+    return conclude(Path(cohort).stem, work)

@@ -1,9 +1,12 @@
 """The probe alone."""
 
+from pathlib import Path
+
 from prefect import flow
 
 from fairpair.spec.manifest import Overrides
 from fairpair.tasks.deployed import probe_alone
+from fairpair.tasks.ending import conclude
 
 
 @flow(name="fairpair-probe", persist_result=False)
@@ -21,4 +24,5 @@ def probe(
         levels: The same for levels.
         modes: Probe only these modes.
     """
-    probe_alone(cohort, Overrides(cases=cases, levels=levels, modes=modes))
+    overrides = Overrides(cases=cases, levels=levels, modes=modes)
+    return conclude(Path(cohort).stem, lambda: (None, probe_alone(cohort, overrides)))

@@ -1,165 +1,109 @@
-"""What Prefect's UI shows of a run. The store is the record, so nothing here may fail one."""
+"""What Prefect's UI shows of a run: its progress, and an artifact for each part of its result."""
 
-import logging
-import re
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import cast
 from urllib.parse import quote
-from uuid import UUID
 
-from prefect import artifacts
-from prefect.client.orchestration import get_client
-from prefect.context import FlowRunContext
-from prefect.events import emit_event
-from prefect.logging.handlers import APILogHandler
+import attrs
 
-from fairpair.analysis.scores import ProbeResult
 from fairpair.report import comparison, escape, markdown
 from fairpair.report.explanations import Explained
-from fairpair.results.summary import Summary
-from fairpair.runs import progress
 from fairpair.runs.plan import RunPlan
-from fairpair.runs.result import RunResult
-from fairpair.spec.manifest import digest_of
+from fairpair.runs.result import RunResult, link_note
 from fairpair.store import Folder
+from fairpair.store.folder import Link
 from fairpair.store.history import TREND
+from fairpair.store.links import link_to
 from fairpair.store.run_folder import REPORT
+from fairpair.tasks import ending, run_log
+from fairpair.tasks.artifacts import Artifacts, best_effort
 from fairpair.tasks.steps import step
 
-_PROGRESS_SECONDS = 2.0
 
-log = logging.getLogger(__name__)
+class RunView:
+    """A run's artifacts. Each of them leads to the report, once there is one."""
 
+    def __init__(self, plan: RunPlan) -> None:
+        self.plan = plan
+        self._artifacts = Artifacts(plan.cohort.name)
+        self.progress = run_log.ProgressCard(self._artifacts)
 
-def _key(cohort: str, what: str) -> str:
-    """The same for every run of a cohort, so that the UI shows its history."""
-    slug = re.sub(r"[^a-z0-9]+", "-", cohort.lower()).strip("-")
-    return f"{slug if slug and cohort.isascii() else digest_of(cohort)}-{what}"
+    def page(self, result: RunResult, name: str, description: str, text: str) -> None:
+        """Show Markdown as an artifact, below the way to the report."""
+        way = _way_to("report", result.report, f"{self.plan.url}/{REPORT}", result)
+        self._artifacts.put(name, _opener(result.report) + description, markdown.join(way, text))
+
+    def link(self, result: RunResult, name: str, link: Link | None, path: str) -> None:
+        """Show a stored page's link as an artifact."""
+        card = _opener(link, name) + escape.code_span(path)
+        self._artifacts.put(name, card, _way_to(name, link, path, result))
 
 
 @contextmanager
-def _best_effort() -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        log.warning("Prefect's view of the run is incomplete: %s", error)
-
-
-@contextmanager
-def watched(plan: RunPlan) -> Iterator[None]:
-    """Send our log lines and a progress bar to the UI."""
-    ours, handler = logging.getLogger("fairpair"), _RunLog()
-    if ours.level == logging.NOTSET:
-        ours.setLevel(logging.INFO)
-    ours.addHandler(handler)
-    try:
-        with progress.watching(_Progress(_key(plan.cohort.name, "progress"))):
-            yield
-    finally:
-        ours.removeHandler(handler)
-
-
-def name_run(name: str) -> None:
-    """Rename the flow run, which Prefect named before anyone had read its cohort."""
-    context = FlowRunContext.get()
-    if context and context.flow_run:
-        with _best_effort(), get_client(sync_client=True) as client:
-            client.set_flow_run_name(context.flow_run.id, name)
-            context.flow_run.name = name
+def watched(plan: RunPlan) -> Iterator[RunView]:
+    """Send our log lines to the UI, and give the view that the other artifacts go through."""
+    with run_log.forwarding():
+        modes = ", ".join(plan.cohort.modes)
+        run_log.tell(f"The cohort {plan.cohort.name} has {plan.episodes:,} episodes, of {modes}.")
+        yield RunView(plan)
 
 
 @step
-def show(result: RunResult, plan: RunPlan) -> None:
-    """Show the decision and its scorecard, the tax, the classes and the report's link."""
-    name, summary = plan.cohort.name, result.summary
-    if summary.closed_for_good:
-        checks = ", ".join(summary.gate.failed_checks)
-        _announce("gate-closed", plan, summary, f"The gate is closed by {checks}.")
-    with _best_effort():
-        _page(name, "scorecard", markdown.lead(summary), markdown.scorecard(summary))
-        _page(name, "tax", "What does each mode spend?", markdown.tax(summary))
-        _page(name, "classes", "Why did episodes fail?", markdown.classes(summary))
-        _link(plan.open_run().folder, REPORT, _key(name, "report"))
+def show(result: RunResult, view: RunView) -> RunResult:
+    """Show the decision and its scorecard, the tax and the classes, and add the report's link."""
+    plan, summary = view.plan, result.summary
+    result = attrs.evolve(result, report=_link(plan.open_run().folder, REPORT))
+    if result.failure:
+        ending.announce(result)
+    with best_effort():
+        view.progress.show(_opener(result.report))
+        view.page(result, "scorecard", markdown.lead(summary), markdown.scorecard(summary))
+        view.page(result, "tax", "What does each mode spend?", markdown.tax(summary))
+        view.page(result, "classes", "Why did episodes fail?", markdown.classes(summary))
+        view.link(result, "report", result.report, f"{plan.url}/{REPORT}")
+    return result
 
 
 @step
-def show_night(result: RunResult, plan: RunPlan) -> None:
-    """Show how a nightly run compares with its reference, and link to the trend."""
-    if not result.night:
-        return
-    name, summary, found = plan.cohort.name, result.summary, result.night.comparison
-    if found and found.regressed:
-        _announce("regression", plan, summary, comparison.verdict(found))
-    with _best_effort():
-        if found:
+def show_night(result: RunResult, view: RunView) -> RunResult:
+    """Show how a nightly run compares with its reference, and add the trend's link."""
+    folder = view.plan.open_history().folder
+    result = attrs.evolve(result, trend=_link(folder, TREND))
+    with best_effort():
+        if found := result.night and result.night.comparison:
+            if result.failure:
+                ending.announce(result)
             page = comparison.markdown(found)
-            _page(name, "comparison", "What changed since the reference?", page)
-        _link(plan.open_history().folder, TREND, _key(name, "trend"))
+            view.page(result, "comparison", "What changed since the reference?", page)
+        view.link(result, "trend", result.trend, f"{folder.url}/{TREND}")
+    return result
 
 
-def show_repairs(plan: RunPlan, explained: Explained) -> None:
+def show_repairs(result: RunResult, view: RunView, explained: Explained) -> None:
     """Show the advice from a run's explanations as an artifact."""
-    with _best_effort():
-        _page(
-            plan.cohort.name, "repairs", "What repairs the failures?", markdown.repairs(explained)
-        )
+    with best_effort():
+        view.page(result, "repairs", "What repairs the failures?", markdown.repairs(explained))
 
 
-def show_probe(cohort: str, probe: ProbeResult) -> None:
-    """Show a probe's result as an artifact."""
-    with _best_effort():
-        _page(cohort, "probe", "Do the agents get their tools?", markdown.probe(probe))
+def _link(folder: Folder, name: str) -> Link | None:
+    with best_effort():
+        return link_to(folder.patient(0), name)
+    return None
 
 
-def _page(cohort: str, what: str, description: str, text: str) -> None:
-    artifacts.create_markdown_artifact(text, _key(cohort, what), description)
+def _anchor(link: Link, what: str) -> str:
+    # A round bracket would end a Markdown link.
+    return f"[Open the {what}]({quote(link.url, safe=':/?=&%#@[]')})"
 
 
-def _link(folder: Folder, name: str, key: str) -> None:
-    # Browsers follow no file: link from a served page, so the path is there to copy.
-    where = escape.code_span(f"{folder.url}/{name}")
-    link = quote(folder.link(name), safe=":/?=&%#@[]")  # A bracket would end a Markdown link.
-    artifacts.create_link_artifact(link, name, key, description=where)
+def _opener(link: Link | None, what: str = "report") -> str:
+    """The start of a card's description, of which the UI shows one line."""
+    return f"{_anchor(link, what)} · " if link and link.on_the_web else ""
 
 
-def _announce(what: str, plan: RunPlan, summary: Summary, message: str) -> None:
-    """Emit the Prefect event `fairpair.WHAT`."""
-    name = plan.cohort.name
-    resource = {"prefect.resource.id": f"fairpair.cohort.{name}", "prefect.resource.name": name}
-    marks = " (scripted model)" * summary.scripted + " (model-judged)" * summary.model_judged
-    payload = {
-        "run": summary.run,
-        "report": plan.open_run().folder.link(REPORT),
-        "scripted": summary.scripted,
-        "model_judged": summary.model_judged,
-        "text": f"{name}{marks}: {message}",
-    }
-    with _best_effort():
-        emit_event(f"fairpair.{what}", resource, payload=payload)
-
-
-class _RunLog(APILogHandler):
-    def emit(self, record: logging.LogRecord) -> None:
-        if FlowRunContext.get():  # Our own background threads belong to no run.
-            super().emit(record)
-
-
-class _Progress:
-    def __init__(self, key: str) -> None:
-        self._key = key
-        self._id: UUID | None = None
-        self._due = 0.0
-
-    def __call__(self, done: int, total: int) -> None:
-        if time.monotonic() < self._due and done < total:
-            return
-        share, text = 100 * done / total, f"{done} of {total} episodes"
-        self._due = time.monotonic() + 300  # If the server is away, do not wait for it each time.
-        with _best_effort():
-            if self._id:
-                artifacts.update_progress_artifact(self._id, share, text)
-            else:
-                self._id = cast(UUID, artifacts.create_progress_artifact(share, self._key, text))
-            self._due = time.monotonic() + _PROGRESS_SECONDS
+def _way_to(what: str, link: Link | None, path: str, result: RunResult) -> str:
+    if not link or not link.on_the_web:
+        return f"The {what} is at {escape.code_span(path)}, on the machine that ran it."
+    words, colon, command = link_note(link, result.summary.run).partition(": ")
+    note = f"{words}: {escape.code_span(command)}" if colon else words
+    return f"**{_anchor(link, what)}** {note}"

@@ -111,9 +111,10 @@ def test_the_first_open_and_whole_run_is_pinned_so_slow_drift_is_caught(stored):
     assert main(["compare", runs[-1].url, drifted.url]) == 0
     with pytest.raises(Regressed, match=f"fairpair compare {runs[2].url} {drifted.url} --accept"):
         raise_unless_steady(night(drifted))
-    assert column(drifted, "reference") == ["False", "True", "False", "False"]
-    assert column(drifted, "regressed") == ["", "", "False", "True"]
-    assert column(drifted, "successes") == ["", "10", "7", "3"]
+    assert column(drifted, "reference") == ["False", "False", "True", "False", "False"]
+    assert column(drifted, "regressed") == ["", "", "", "False", "True"]
+    assert column(drifted, "successes") == ["", "", "10", "7", "3"]
+    assert column(drifted, "partial") == ["", "stopped", "", "", ""]
     assert "In the latest run, planner regressed." in trend(drifted)
 
 

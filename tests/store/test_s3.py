@@ -58,7 +58,7 @@ def test_a_folder_may_have_a_korean_name(s3):
     store = open_folder("s3://fairpair/names")
     (folder := store.child("주문 비교")).write("report.html", b"x")
     assert (store.children(), open_folder(folder.url).read("report.html")) == (["주문 비교"], b"x")
-    assert "/%EC%A3%BC%EB%AC%B8%20%EB%B9%84%EA%B5%90/" in folder.link("report.html")
+    assert "/%EC%A3%BC%EB%AC%B8%20%EB%B9%84%EA%B5%90/" in folder.link("report.html").url
 
 
 @pytest.mark.services

@@ -96,6 +96,7 @@ def show_summary(
 def show_night(night: "Night", history: str, to_stderr: bool) -> None:
     """Print how a nightly run compares with the reference."""
     from fairpair.report.comparison import print_comparison
+    from fairpair.runs.regressions import night_sentence
     from fairpair.store.history import TREND
 
     out = sys.stderr if to_stderr else sys.stdout
@@ -103,5 +104,5 @@ def show_night(night: "Night", history: str, to_stderr: bool) -> None:
     if night.comparison:
         print(file=out)
         print_comparison(night.comparison, Console(file=out))
-    elif night.gate_open:
-        print("This run is the reference for later ones.", file=out)
+    if night.gate_open and (night.partial or not night.comparison):
+        print(night_sentence(night), file=out)

@@ -4,7 +4,13 @@ from fairpair.cli.run import Required, check_required
 
 
 def report(
-    run: str, /, *, rescore: bool = False, json: bool = False, require: Required = None
+    run: str,
+    /,
+    *,
+    rescore: bool = False,
+    json: bool = False,
+    require: Required = None,
+    link: bool = False,
 ) -> int:
     """Show a stored run's result.
 
@@ -13,10 +19,11 @@ def report(
         rescore: Score the stored events again, with no model call, and keep the earlier result.
         json: Print summary.json and nothing else.
         require: Exit 5 unless the decision of every comparison is this.
+        link: Print a link to report.html and nothing else. In a private bucket it works for 7 days.
     """
     from fairpair.cli.console import notes, show_summary
     from fairpair.store.explanations import stored_explanations
-    from fairpair.store.run_folder import RunFolder
+    from fairpair.store.run_folder import REPORT, RunFolder
 
     with notes():
         folder = RunFolder.existing(run)
@@ -25,6 +32,11 @@ def report(
 
             publish.rescore(folder)
     summary = folder.finished_summary()
+    if link:
+        from fairpair.store.links import link_to
+
+        print(link_to(folder.folder, REPORT).url)
+        return check_required(summary, require)
     explanations = [] if json else stored_explanations(folder)
     return show_summary(summary, json, explanations) or check_required(summary, require)
 

@@ -13,6 +13,7 @@ class Cell:
 
     text: str
     tone: Tone = ""
+    link: str = ""  # where it leads, in HTML
 
 
 @dataclass(slots=True)

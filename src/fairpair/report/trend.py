@@ -1,5 +1,6 @@
 """The nightly history as a small page: success and tokens, run after run."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,16 +31,21 @@ class _PastRun:
     compared: bool = False  # with the reference
     refused: bool = False  # It could not be compared with the reference.
     regressed: list[str] = field(default_factory=list)  # modes
+    partial: str = ""  # the kind of its shortfall
+    partial_reason: str = ""
     # Figures by mode. Behind a closed gate there are none.
     success: dict[str, tuple[int, int]] = field(default_factory=dict)
     tokens: dict[str, float] = field(default_factory=dict)  # per episode
 
 
-def render_trend(history: pd.DataFrame, name: str) -> str:
+def render_trend(
+    history: pd.DataFrame, name: str, report_of: Callable[[str], str] = lambda _: ""
+) -> str:
     """Return the trend page for a history that has one row per run and mode.
 
     Its columns are run_id, created, gate_open, scripted, mode, episodes, successes, tokens,
     regressed and reference. An empty `regressed` means that the run was not compared.
+    `report_of` gives the link to a run's report, if it has one.
     """
     runs = _past_runs(history)
     modes = list(dict.fromkeys(mode for run in runs for mode in run.success))
@@ -55,7 +61,8 @@ def render_trend(history: pd.DataFrame, name: str) -> str:
         model_judged=MODEL_JUDGED if any(run.model_judged for run in runs) else "",
         success=_chart(recent, modes, "success"),
         tokens=_chart(recent, modes, "tokens"),
-        listed=_table(runs, modes),
+        listed=_table(runs, modes, report_of),
+        latest=report_of(runs[-1].run_id) if runs else "",
     )
 
 
@@ -71,6 +78,7 @@ def _past_runs(history: pd.DataFrame) -> list[_PastRun]:
         run.scripted |= bool(_flag(row["scripted"]))
         run.model_judged |= bool(_flag(row.get("model_judged")))
         run.reference |= bool(_flag(row["reference"]))
+        run.partial, run.partial_reason = (_text(row.get(k)) for k in ("partial", "partial_reason"))
         episodes, successes, tokens = (_figure(row[k]) for k in ("episodes", "successes", "tokens"))
         if not run.gate_open:
             continue
@@ -90,6 +98,10 @@ def _flag(value: Any) -> bool | None:
     return _FLAGS.get(str(value).lower())
 
 
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else ""
+
+
 def _figure(value: Any) -> float | None:
     number = pd.to_numeric(value, errors="coerce")
     return None if pd.isna(number) else float(number)
@@ -97,12 +109,15 @@ def _figure(value: Any) -> float | None:
 
 def _result(run: _PastRun) -> tuple[str, Headline]:
     """Return a run's result as the list words it, and as a headline for the latest run."""
+    if run.partial and not run.regressed and not run.refused:
+        sentence = "The latest run is partial, so it does not stand for the whole cohort."
+        return "partial", Headline("partial", "warn", sentence, run.partial_reason)
     if not run.gate_open:
         return "gate closed", Headline("gate closed", "bad", "The latest run’s gate was closed.")
     if run.regressed:
         what = f"{figures.listed(run.regressed)} regressed"
-        line = Headline("regression", "bad", f"In the latest run, {what}.")
-        return what + ", reference" * run.reference, line
+        line = Headline("regression", "bad", f"In the latest run, {what}.", run.partial_reason)
+        return what + ", reference" * run.reference + ", partial" * bool(run.partial), line
     if run.reference:
         sentence = "The latest run is the reference for later ones."
         return "reference", Headline("reference", "quiet", sentence)
@@ -123,6 +138,7 @@ def _chart(runs: list[_PastRun], modes: list[str], measure: str) -> Markup | Non
     rows = [
         {"at": _time(run), "mode": names[mode], "value": _value(run, mode, measure)}
         for run in runs
+        if run.partial in ("", "lost")  # The others played different cases.
         for mode in modes
     ]
     if all(row["value"] is None for row in rows):
@@ -157,24 +173,28 @@ def _value(run: _PastRun, mode: str, measure: str) -> float | None:
 
 
 def _sign(run: _PastRun) -> str:
+    if run.partial and not run.regressed:
+        return "P"
     return "×" if not run.gate_open else "!" if run.regressed else "R" * run.reference
 
 
-def _table(runs: list[_PastRun], modes: list[str]) -> Table:
+def _table(runs: list[_PastRun], modes: list[str], report_of: Callable[[str], str]) -> Table:
     columns = [f"{mode}, {what}" for mode in modes for what in ("success", "tokens per episode")]
     table = Table("Runs, newest first", ["run", "created (UTC)", "result", *columns], labels=3)
     for run in reversed(runs[-LISTED_RUNS:]):
         cells: list[str | Cell] = []
+        withheld = not run.gate_open or run.partial == "stopped"
         for mode in modes:
             if mode in run.success:
                 cells += figures.share(*run.success[mode]), figures.number(run.tokens.get(mode))
             else:
-                cells += [Cell("n/a" if run.gate_open else "withheld", "quiet")] * 2
+                cells += [Cell("withheld" if withheld else "n/a", "quiet")] * 2
         created = figures.UNKNOWN if run.created is None else f"{run.created:%Y-%m-%d %H:%M}"
         words, line = _result(run)
+        words += f". {run.partial_reason}" * bool(run.partial_reason)
         result = Cell(words, "" if line.tone == "quiet" else line.tone)
         marks = " (scripted)" * run.scripted + " (model-judged)" * run.model_judged
-        table.add(run.run_id + marks, created, result, *cells)
+        table.add(Cell(run.run_id + marks, link=report_of(run.run_id)), created, result, *cells)
     if older := runs[:-LISTED_RUNS]:
         table.notes.append(f"The history table also holds {len(older):,} older runs.")
     return table

@@ -12,6 +12,7 @@ from fairpair.spec.cohort import Cohort, Spend
 from fairpair.spec.load import reload_cohort
 from fairpair.spec.manifest import Overrides
 from fairpair.store import open_folder
+from fairpair.store.check import check_store
 from fairpair.store.history import History
 from fairpair.store.run_folder import RunFolder, timestamp
 from fairpair.system.errors import BadInput
@@ -69,7 +70,7 @@ def plan_run(
     tagged = [name for name in runs.children() if name.endswith(f"-{tag}")] if tag else []
     run_id = tagged[0] if tagged else f"{timestamp()}-{tag or secrets.token_hex(4)}"
     plan = _checked(cohort, overrides or Overrides(), runs.child(run_id).url, cap, nightly)
-    preflight.check_writable(runs)
+    check_store(runs)
     return plan
 
 
@@ -93,7 +94,7 @@ def plan_resume(
             f"{run.url} cannot be resumed, because its looks were planned with another seed or "
             "[decision] stop_early. Put that back; --extend plays past an early stop."
         )
-    preflight.check_writable(run.folder)
+    check_store(run.folder)
     return attrs.evolve(plan, extend=extend or bool(trials))
 
 

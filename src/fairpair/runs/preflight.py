@@ -1,7 +1,6 @@
 """What can be found wrong with a cohort before any token is spent."""
 
 import os
-import secrets
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -18,9 +17,8 @@ from fairpair.spec.cohort import Cohort, Spend
 from fairpair.spec.load import place
 from fairpair.spec.mode import BUILT_IN_AGENTS
 from fairpair.spec.pricing import USER, how_to_price, model_tables, table_of
-from fairpair.store import Folder
 from fairpair.system import globs, processes
-from fairpair.system.errors import BadInput, StoreError
+from fairpair.system.errors import BadInput
 from fairpair.system.imports import import_object
 
 _SCRIPTS = (".py", ".js", ".mjs", ".ts", ".sh")
@@ -79,19 +77,6 @@ def user_classes(cohort: Cohort) -> list[UserClass]:
         return [import_object(path, cohort.folder) for path in cohort.scoring.classes]
     except BadInput as error:
         raise BadInput(f"{place(cohort, 'scoring', 'classes')}: {error}") from error
-
-
-def check_writable(folder: Folder) -> None:
-    """Refuse a store in which a file cannot be written and deleted."""
-    name = f".write-check-{secrets.token_hex(4)}"
-    try:
-        folder.write(name, b"")
-    except StoreError as error:
-        raise StoreError(f"The store is not writable, so nothing was run: {error}") from error
-    try:
-        folder.delete(name)
-    except StoreError as error:
-        raise StoreError(f"The store must also allow deleting, for locks: {error}") from error
 
 
 def check_prices(cohort: Cohort, also: str | None = None) -> None:

@@ -9,13 +9,16 @@ from fairpair.report.comparison import verdict
 from fairpair.results.compare import RunComparison, RunSide, compare_runs
 from fairpair.results.night_tests import MOST_POOLED
 from fairpair.results.tables import from_csv, to_csv, to_frame
+from fairpair.runs.partial import beside_reference, shortfall
 from fairpair.store.history import TABLE, TREND, History, Night, Totals
-from fairpair.store.run_folder import EPISODES, RunFolder
+from fairpair.store.links import href
+from fairpair.store.run_folder import EPISODES, REPORT, RunFolder
 from fairpair.system.errors import (
     BadInput,
     FairpairError,
     GateClosed,
     NotCompared,
+    Published,
     Regressed,
     Unfinished,
 )
@@ -26,6 +29,7 @@ _COLUMNS = {
     **dict.fromkeys(("episodes", "successes", "tokens"), "Int64"),
     "cost": "Float64",
     "model_judged": "boolean",
+    **dict.fromkeys(("partial", "partial_reason"), "string"),
 }
 
 
@@ -38,30 +42,43 @@ def compare(before: RunFolder, after: RunFolder) -> RunComparison:
 def record_night(run: RunFolder, history: History) -> Night | None:
     """Compare a published run with the reference, and add it to the history.
 
-    A run that its cap on spend or its provider stopped is left until it is resumed.
+    A run that its cap on spend or its provider stopped is only marked there, until it is resumed.
     """
-    summary = run.finished_summary()
-    if summary.stopped and not summary.closed_for_good:
-        return None
-    night = _night(run)
-    if summary.gate.open:
-        night.comparison = _against_reference(run, history)
+    summary, night = run.finished_summary(), _night(run)
+    stopped = summary.stopped and not summary.closed_for_good
+    if summary.gate.open and not stopped:
+        _compare_with_reference(night, run, history)
     history.record(night)
     _publish(history, summary.name)
-    return night
+    return None if stopped else night
+
+
+def night_failure(night: Night | None) -> type[Published] | None:
+    """Return the error of a night that regressed, or that could not be compared."""
+    if not night or not (comparison := night.comparison):
+        return None
+    return Regressed if comparison.regressed else None if comparison.compared else NotCompared
+
+
+def night_sentence(night: Night) -> str:
+    """Say how a night whose gate is open stands to the reference, and what to do about it."""
+    comparison, part = night.comparison, night.partial
+    said = verdict(comparison) if comparison else "This run is the reference for later ones."
+    if part:
+        said = said if comparison else "There is no reference yet, so nothing was compared."
+        return f"This night is partial. {part.reason} {said} {part.fix}"
+    if comparison and night_failure(night):
+        before = comparison.before if comparison.compared else comparison.after
+        look = " The comparison shows which cases flipped, and what changed in the stack."
+        command = _accept_command(before, comparison.after)
+        return f"{said}{look * comparison.regressed} To make this run the reference: {command}"
+    return said
 
 
 def raise_unless_steady(night: Night | None) -> None:
     """Raise if a night regressed, or could not be compared, which nobody would else notice."""
-    if not night or not (comparison := night.comparison):
-        return
-    before = comparison.before if comparison.compared else comparison.after
-    command = shlex.join(["fairpair", "compare", before, comparison.after, "--accept"])
-    message = f"{verdict(comparison)} To make this run the reference: {command}"
-    if comparison.regressed:
-        raise Regressed(message)
-    if not comparison.compared:
-        raise NotCompared(message)
+    if night and (failure := night_failure(night)):
+        raise failure(night_sentence(night))
 
 
 def accept(run: RunFolder) -> History:
@@ -69,24 +86,24 @@ def accept(run: RunFolder) -> History:
     summary, history = run.finished_summary(), History.beside(run)
     if not summary.gate.open:
         raise GateClosed(f"{run.url} cannot be the reference: its gate is closed.")
-    if summary.stopped:
-        raise Unfinished(f"{run.url} cannot be the reference: it is incomplete. Resume it first.")
-    if summary.stopped_early:
-        raise Unfinished(
-            f"{run.url} cannot be the reference: it stopped early, so it lacks cases. "
-            f"Play them with: fairpair resume {shlex.quote(run.url)} --extend"
-        )
     night = _night(run)
+    if part := night.partial:
+        raise Unfinished(f"{run.url} cannot be the reference. {part.reason} {part.fix}")
     if not run.url.endswith(f"/{summary.name}/{run.manifest().run_id}"):
         raise BadInput(
             f"{run.url} cannot be the reference where it is. "
             f"Put it back in STORE/{summary.name}/{run.manifest().run_id}."
         )
     history.pin(night.run_id)
-    if history.night(night.run_id) is None:
-        history.record(night)
+    earlier = history.night(night.run_id)
+    night.comparison = earlier.comparison if earlier else None
+    history.record(night)
     _publish(history, summary.name)
     return history
+
+
+def _accept_command(before: str, after: str) -> str:
+    return shlex.join(["fairpair", "compare", before, after, "--accept"])
 
 
 def _side(run: RunFolder) -> RunSide:
@@ -107,7 +124,7 @@ def _side(run: RunFolder) -> RunSide:
 def _night(run: RunFolder) -> Night:
     manifest, summary = run.manifest(), run.finished_summary()
     totals = {mode: Totals() for mode in manifest.cohort.modes}
-    if summary.gate.open:
+    if summary.gate.open and not summary.stopped:
         totals = {n: Totals.model_validate(m.model_dump()) for n, m in summary.modes.items()}
     return Night(
         run_id=run.url.rpartition("/")[2],
@@ -116,22 +133,27 @@ def _night(run: RunFolder) -> Night:
         scripted=summary.scripted,
         model_judged=summary.model_judged,
         modes=totals,
+        partial=None if summary.closed_for_good else shortfall(manifest, summary),
     )
 
 
-def _against_reference(run: RunFolder, history: History) -> RunComparison | None:
-    own, before = run.url.rpartition("/")[2], history.folder.url
+def _compare_with_reference(night: Night, run: RunFolder, history: History) -> None:
+    before = history.folder.url
     try:
-        if (reference := history.pin_if_first(own)) == own:
-            return None
+        reference = history.reference() if night.partial else history.pin_if_first(night.run_id)
+        if reference is None or reference == night.run_id:
+            return
         before = f"{before}/{reference}"
         earlier, later = _side(RunFolder(history.folder.child(reference))), _side(run)
+        command = _accept_command(before, run.url)
+        night.partial = beside_reference(night.partial, later.manifest, earlier.manifest, command)
         steady = _steady_nights(history, reference, later.manifest.created)
         pooled = list(islice(_readable(history, steady), MOST_POOLED))
-        return compare_runs(earlier, later, later.manifest.cohort.regression, pooled, len(steady))
+        limits = later.manifest.cohort.regression
+        night.comparison = compare_runs(earlier, later, limits, pooled, len(steady))
     except FairpairError as error:
         refusal = f"The reference cannot be read: {error}"
-        return RunComparison(before=before, after=run.url, refusal=refusal)
+        night.comparison = RunComparison(before=before, after=run.url, refusal=refusal)
 
 
 def _steady_nights(history: History, reference: str, until: str) -> list[str]:
@@ -140,6 +162,7 @@ def _steady_nights(history: History, reference: str, until: str) -> list[str]:
         night.run_id
         for night in history.nights()
         if night.created < until
+        and not (night.partial and night.partial.kind == "chosen")
         and (found := night.comparison)
         and found.compared
         and not found.regressed
@@ -163,6 +186,8 @@ def _publish(history: History, name: str) -> None:
     rows = (
         {
             **night.model_dump(exclude={"modes", "comparison"}),
+            "partial": night.partial and night.partial.kind,
+            "partial_reason": night.partial and night.partial.reason,
             **totals.model_dump(),
             "mode": mode,
             "reference": night.run_id == reference,
@@ -174,7 +199,12 @@ def _publish(history: History, name: str) -> None:
     )
     table = to_frame(rows, _COLUMNS)
     history.folder.write(TABLE, to_csv(table))
-    history.folder.write(TREND, render_trend(table, name).encode(errors="replace"))
+    stored = set(history.folder.children())  # Old runs get deleted.
+
+    def report_of(run_id: str) -> str:
+        return href(history.folder, f"{run_id}/{REPORT}") if run_id in stored else ""
+
+    history.folder.write(TREND, render_trend(table, name, report_of).encode(errors="replace"))
 
 
 def _regressed(comparison: RunComparison | None, mode: str) -> bool | None:

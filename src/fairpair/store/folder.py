@@ -1,7 +1,24 @@
 """A folder of whole files, wherever it is kept."""
 
 from abc import ABC, abstractmethod
+from datetime import datetime
 from typing import Self
+
+import attrs
+
+
+@attrs.frozen
+class Link:
+    """Where a browser finds a stored file."""
+
+    url: str
+    expires: datetime | None = None  # of a signed link
+    needs_login: bool = False  # The store is private, and the link could not be signed.
+
+    @property
+    def on_the_web(self) -> bool:
+        """Whether a served page can lead there. Browsers follow no `file:` link from one."""
+        return not self.url.startswith("file:")
 
 
 class Folder(ABC):
@@ -42,8 +59,8 @@ class Folder(ABC):
         """Return the names directly in this folder, sorted."""
 
     @abstractmethod
-    def link(self, name: str) -> str:
-        """Return where a browser finds a file. The link holds no credentials."""
+    def link(self, name: str) -> Link:
+        """Return where a browser finds a file that exists. The link holds no secret."""
 
     def patient(self, seconds: float) -> Self:
         """Return the same folder, waiting that long for an outage to end."""

@@ -2,7 +2,7 @@
 
 import logging
 from contextlib import AbstractContextManager
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import BaseModel, ValidationError
 
@@ -30,8 +30,17 @@ class Totals(BaseModel):
     cost: float | None = None
 
 
+class Shortfall(BaseModel):
+    """What a partial run lacks, and how to get a run that does not."""
+
+    # It was cut short, was asked for a part, lost pairs, or has fewer cases than the reference.
+    kind: Literal["stopped", "chosen", "lost", "dropped"]
+    reason: str
+    fix: str
+
+
 class Night(BaseModel):
-    """One nightly run. Behind a closed gate its totals are empty."""
+    """One nightly run. Its totals are empty behind a closed gate, and if it stopped short."""
 
     run_id: str
     created: str
@@ -40,6 +49,7 @@ class Night(BaseModel):
     model_judged: bool = False
     modes: dict[str, Totals]
     comparison: RunComparison | None = None  # None for the reference, and behind a closed gate
+    partial: Shortfall | None = None
 
 
 class _Reference(BaseModel):

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
-from fairpair.store.folder import Folder
+from fairpair.store.folder import Folder, Link
 from fairpair.system.errors import StoreError
 
 _PARTIAL = ".partial"
@@ -59,8 +59,8 @@ class LocalFolder(Folder):
             return sorted(path.name for path in self.path.iterdir())
         return []
 
-    def link(self, name: str) -> str:
-        return (self.path / name).as_uri()
+    def link(self, name: str) -> Link:
+        return Link((self.path / name).as_uri())
 
     @contextmanager
     def _partial(self, name: str, data: bytes) -> Iterator[Path]:

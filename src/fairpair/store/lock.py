@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 
 from fairpair.store.folder import Folder
 from fairpair.system import jsontext
-from fairpair.system.errors import FairpairError, StoreError
+from fairpair.system.errors import Busy, StoreError
 
 _BEAT_SECONDS = 3.0
 _SILENT_BEATS = 5
@@ -27,7 +27,7 @@ def locked(folder: Folder, busy: str = "") -> Iterator[None]:
     earlier = folder.files("locks")
     name = f"locks/{int(earlier[-1].removeprefix('locks/')) + 1 if earlier else 1:06}"
     if (earlier and _is_held(folder, earlier[-1])) or not folder.create(name, _beat()):
-        raise FairpairError(f"{busy}. Wait for it, or stop it.")
+        raise Busy(f"{busy}. Wait for it, or stop it.")
     released, hasty = threading.Event(), folder.patient(0)
 
     def keep_beating() -> None:

@@ -1,18 +1,23 @@
 """A folder in an S3 bucket. The usual `AWS_*` variables say where it is and who we are."""
 
 import copy
+import logging
 import mimetypes
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from typing import Self, TypeVar
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 import s3fs
-from tenacity import Retrying, stop_after_delay, wait_fixed
+from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_delay, wait_fixed
 
-from fairpair.store.folder import Folder
-from fairpair.system.errors import StoreError
+from fairpair.store.folder import Folder, Link
+from fairpair.store.s3_errors import refusal
+from fairpair.system import masking
+from fairpair.system.errors import StoreError, StoreRefused
 
 T = TypeVar("T")
 
@@ -24,20 +29,21 @@ _CLIENT = {
     "read_timeout": 60,
     "retries": {"total_max_attempts": 2},
 }
+LINK_LIFETIME = timedelta(days=7)  # the most that S3 allows
+
+log = logging.getLogger(__name__)
 
 
 class S3Folder(Folder):
-    """A prefix in a bucket. A failed call is repeated for as long as `patient` says."""
+    """A prefix in a bucket. A failure that may pass is repeated for as long as `patient` says."""
 
     remote = True
 
     def __init__(self, url: str) -> None:
         self.url = url.rstrip("/")
         self._patience = 0.0
-        self._fs = s3fs.S3FileSystem(
-            config_kwargs=dict(_CLIENT), use_listings_cache=False, skip_instance_cache=True
-        )
-        self._fs.retries = 1
+        self._fs = _client()
+        self._public: bool | None = None
 
     def child(self, name: str) -> Self:
         child = copy.copy(self)
@@ -88,11 +94,29 @@ class S3Folder(Folder):
 
         return sorted(k.rstrip("/").rpartition("/")[2] for k in self._tried("list", "", listing))
 
-    def link(self, name: str) -> str:
-        bucket, _, key = quote(self._key(name)).partition("/")
-        if endpoint := _endpoint():
-            return f"{endpoint.rstrip('/')}/{bucket}/{key}"
-        return f"https://s3.console.aws.amazon.com/s3/object/{bucket}?prefix={key}"
+    def link(self, name: str) -> Link:
+        """Return a plain link if anyone may read the file, and otherwise a signed one."""
+        key, expires = self._key(name), datetime.now(UTC) + LINK_LIFETIME
+        seconds = int(LINK_LIFETIME.total_seconds())
+        signed: str = self._tried("link to", name, lambda: self._signer.url(key, seconds))
+        plain, _, signature = signed.partition("?")
+        if self._public is None:
+            self._public = _anyone_can_read(key)
+        if self._public:
+            return Link(plain)
+        # Temporary credentials would put their token in the link, and a key's id may be its secret.
+        secret = masking.current().mask_log(signature) != signature
+        if not secret and "x-amz-security-token" not in signature.lower():
+            return Link(signed, expires)
+        if (urlsplit(plain).hostname or "").endswith(".amazonaws.com"):
+            bucket, _, path = quote(key).partition("/")
+            plain = f"https://s3.console.aws.amazon.com/s3/object/{bucket}?prefix={path}"
+        return Link(plain, needs_login=True)
+
+    @cached_property
+    def _signer(self) -> s3fs.S3FileSystem:
+        # A signature names the bucket's region, and a browser is not redirected to the right one.
+        return _client({"signature_version": "s3v4"}, cache_regions=True)
 
     def _key(self, name: str) -> str:
         return f"{self.url.removeprefix('s3://')}/{name}"
@@ -102,14 +126,46 @@ class S3Folder(Folder):
         self._fs.pipe_file(self._key(name), data, mode=mode, ContentType=f"{kind}; charset=utf-8")
 
     def _tried(self, verb: str, name: str, operation: Callable[[], T]) -> T:
-        tries = Retrying(stop=stop_after_delay(self._patience), wait=wait_fixed(1), reraise=True)
+        def announce(tried: RetryCallState) -> None:
+            if tried.attempt_number == 1 and tried.outcome:
+                again = f"Cannot {verb} {self.url}/{name}. Trying again for {self._patience:g} s"
+                log.warning("%s: %s", again, tried.outcome.exception())
+
+        tries = Retrying(
+            retry=retry_if_exception(lambda e: isinstance(e, Exception) and not refusal(e)),
+            stop=stop_after_delay(self._patience),
+            wait=wait_fixed(1),
+            before_sleep=announce,
+            reraise=True,
+        )
         try:
             return tries(operation)
         except Exception as error:  # botocore, aiohttp and s3fs each have their own kinds
+            failed = f"cannot {verb} {self.url}/{name}"
+            if answer := refusal(error):
+                raise StoreRefused(f"{failed}: {answer}") from error
             raise StoreError(
-                f"cannot {verb} {self.url}/{name}: {error or type(error).__name__}. Check "
+                f"{failed}: {error or type(error).__name__}. Check "
                 f"the bucket, the keys and AWS_ENDPOINT_URL ({_endpoint() or 'unset'})."
             ) from error
+
+
+def _client(config: dict[str, str] | None = None, **options: bool) -> s3fs.S3FileSystem:
+    client = s3fs.S3FileSystem(
+        config_kwargs=_CLIENT | (config or {}),
+        use_listings_cache=False,
+        skip_instance_cache=True,
+        **options,
+    )
+    client.retries = 1
+    return client
+
+
+def _anyone_can_read(key: str) -> bool:
+    with suppress(Exception):
+        _client(anon=True).cat_file(key, start=0, end=1)
+        return True
+    return False
 
 
 def _endpoint() -> str | None:

@@ -33,6 +33,14 @@ class StoreError(FairpairError):
     """The store cannot be read or written."""
 
 
+class StoreRefused(StoreError):
+    """The store said no, and would say so again."""
+
+
+class Busy(FairpairError):
+    """Another process holds the lock."""
+
+
 class Published(FairpairError):
     """The run was published, and its flow fails all the same. `result` is its `RunResult`."""
 

@@ -17,6 +17,7 @@ from fairpair.runs.explain.plan import ExplainPlan, PendingFailure, plan_explana
 from fairpair.runs.hooks import started_stack
 from fairpair.runs.plan import OUTAGE_SECONDS
 from fairpair.runs.publish import reports
+from fairpair.store.check import check_store
 from fairpair.store.explanations import save_explanation
 from fairpair.store.lock import locked
 from fairpair.store.run_folder import RunFolder
@@ -49,7 +50,7 @@ def explain_run(run: RunFolder, options: ExplainOptions, dry_run: bool = False) 
         result = _announced(plan)
         if plan.pending:
             preflight.check_cohort(plan.cohort, plan.cap)
-            preflight.check_writable(run.folder)
+            check_store(run.folder)
         run = RunFolder(run.folder.patient(OUTAGE_SECONDS))
         for explanation in plan.changed:
             save_explanation(run, explanation)

@@ -9,7 +9,7 @@ import tomli_w
 from fairpair.episode.probe import run_probe
 from fairpair.episode.stack import Stack
 from fairpair.runs.hooks import started_stack
-from fairpair.runs.preflight import check_keys, check_prices, check_programs, check_writable
+from fairpair.runs.preflight import check_keys, check_prices, check_programs
 from fairpair.runs.tune.experiments import LiveExperiments
 from fairpair.runs.tune.holdout import LEAST_UNITS, split
 from fairpair.runs.tune.result import Tuning
@@ -18,6 +18,7 @@ from fairpair.spec.case import Case
 from fairpair.spec.cohort import Cohort, Spend
 from fairpair.spec.load import place
 from fairpair.store import open_folder
+from fairpair.store.check import check_store
 from fairpair.store.run_folder import timestamp
 from fairpair.system.errors import BadInput, FairpairError, GateClosed
 
@@ -38,7 +39,7 @@ def tune_mode(
     folder = open_folder(store).child(f"{cohort.name}/tuning/{timestamp()}-{secrets.token_hex(3)}")
     with started_stack(cohort) as stack:
         tuning, held_out = _split(stack)
-        check_writable(folder)
+        check_store(folder)
         if failed := run_probe(stack, tuning).failed_checks:
             raise GateClosed(
                 f"Nothing is tuned while {failed[0]} fails. See: fairpair probe {cohort.path}"
