@@ -16,7 +16,7 @@ from fairpair.episode.addresses import endpoints_at
 from fairpair.episode.dialogue import RecordedDialogue, User
 from fairpair.episode.load_watch import watch_load
 from fairpair.episode.prepare.packs import described, split_pack
-from fairpair.episode.reset_test import ResetTest
+from fairpair.episode.resets import ResetTest
 from fairpair.episode.rubric import with_grade
 from fairpair.episode.services.agent import ServiceAgent
 from fairpair.events import Ended, Event, Started, dump_log, load_log
