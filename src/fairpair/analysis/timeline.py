@@ -122,12 +122,16 @@ class Timeline:
 
     def mutates(self, call: McpCall) -> bool | None:
         """Whether the call's tool changes the world; None if nothing tells."""
-        if self.started.write_tools is not None:
-            return globs.matches(call.tool, self.started.write_tools)
-        if call.response and call.response.target:
+        if self.started.write_tools is None and call.response and call.response.target:
             read_only = call.response.target_read_only
-        else:
-            read_only = self.pack[call.tool].read_only if call.tool in self.pack else None
+            return None if read_only is None else not read_only
+        return self.writes(call.tool)
+
+    def writes(self, tool: str) -> bool | None:
+        """Whether a tool of that name changes the world; None if nothing tells."""
+        if self.started.write_tools is not None:
+            return globs.matches(tool, self.started.write_tools)
+        read_only = self.pack[tool].read_only if tool in self.pack else None
         return None if read_only is None else not read_only
 
 

@@ -7,7 +7,6 @@ from fairpair.analysis.classes.evidence import Evidence, Sign
 from fairpair.analysis.conventions import LOOKS_UP_TOOLS
 from fairpair.analysis.facts import Attempt, Facts
 from fairpair.analysis.texts import joined, name_parts
-from fairpair.analysis.timeline import McpCall
 
 
 def look_alike_tool(evidence: Evidence) -> Sign | None:
@@ -15,7 +14,7 @@ def look_alike_tool(evidence: Evidence) -> Sign | None:
     facts = evidence.facts
     strays = [call for call in facts.calls if call.tool not in facts.planned]
     for tool in (tool for tool in facts.needed if tool not in facts.called):
-        if alike := [call for call in strays if resembles(facts, call, tool)]:
+        if alike := [call for call in strays if resembles(facts, call.tool, tool)]:
             return Sign(
                 f"Called {joined(call.tool for call in alike)} in place of {tool}.",
                 events_of(alike),
@@ -24,9 +23,9 @@ def look_alike_tool(evidence: Evidence) -> Sign | None:
     return None
 
 
-def resembles(facts: Facts, call: McpCall, tool: str) -> bool:
+def resembles(facts: Facts, called: str, tool: str) -> bool:
     """Whether both read or both write, and they share most of a name or all their parameters."""
-    used, needed = facts.timeline.pack.get(call.tool), facts.timeline.pack.get(tool)
+    used, needed = facts.timeline.pack.get(called), facts.timeline.pack.get(tool)
     if used and needed:
         if {used.read_only, needed.read_only} == {True, False}:
             return False
@@ -34,7 +33,7 @@ def resembles(facts: Facts, call: McpCall, tool: str) -> bool:
         # One parameter, such as a token or an id, is shared by tools of every kind.
         if taken == wanted and len(wanted) > 1:
             return True
-    one, other = set(name_parts(call.tool)), set(name_parts(tool))
+    one, other = set(name_parts(called)), set(name_parts(tool))
     return 2 * len(one & other) > max(len(one), len(other))
 
 

@@ -9,7 +9,6 @@ from fairpair.analysis.facts import Facts
 from fairpair.analysis.solution import MatchedStep, solution_steps
 from fairpair.analysis.texts import leaves, quoted, structure
 from fairpair.analysis.timeline import McpCall
-from fairpair.events import ToolRequest
 from fairpair.events.secrets import SecretKeys
 
 _PROSE_WORDS = 4
@@ -53,9 +52,8 @@ def first_write_fault(facts: Facts) -> WriteFault | None:
 
 def _writes(facts: Facts, tool: str) -> bool:
     # Behind a discovery pack, only a call's response tells whether its tool writes.
-    unmade = McpCall(0, ToolRequest(t=0, id=0, name=tool, arguments={}))
-    calls = (unmade, *(call for call in facts.calls if call.tool == tool))
-    return any(map(facts.timeline.mutates, calls))
+    calls = (call for call in facts.calls if call.tool == tool)
+    return facts.timeline.writes(tool) or any(map(facts.timeline.mutates, calls))
 
 
 def _logins(facts: Facts) -> set[str]:

@@ -7,8 +7,7 @@ from fairpair.analysis.edits.edit import Edit
 from fairpair.analysis.edits.replies import name_in, with_call
 from fairpair.analysis.edits.undone import Need, Undone, tool_of
 from fairpair.analysis.team import Ask, Member
-from fairpair.analysis.timeline import McpCall
-from fairpair.events import Tool, ToolRequest
+from fairpair.events import Tool
 from fairpair.system.jsontext import Json
 
 _MOST_CALLS = 2  # tried for one tool
@@ -48,8 +47,7 @@ def mistaken_for(undone: Undone, need: Need) -> list[tuple[Member, Ask]]:
             spare = facts.case.solution and ask.domain_call not in undone.right
             if used in agent.own_tools or (used in facts.planned and not spare):
                 continue
-            call = McpCall(0, ToolRequest(t=0, id=0, name=used, arguments={}))
-            if resembles(facts, call, need.tool):
+            if resembles(facts, used, need.tool):
                 found.append((agent, ask))
     return sorted(found, key=lambda pair: pair[1].model_call.replied)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from fairpair.analysis.edits.edit import Edit
 from fairpair.analysis.edits.spawn_text import spawn_text
-from fairpair.analysis.edits.undone import Undone, is_charged, seen_by
+from fairpair.analysis.edits.undone import Undone, seen_by, worker_holds
 from fairpair.analysis.texts import quoted, terms
 
 _LONGEST_MESSAGE = 2000
@@ -32,7 +32,7 @@ def lost_message(undone: Undone) -> Iterator[Edit]:
     """Add one message of the user's, or one earlier report, to a goal. It needs no solution."""
     facts, from_user = undone.facts, dict(undone.said)
     spawns = [spawn for spawn in facts.team.spawns if spawn.workers]
-    charged = [s for s in spawns if any(is_charged(s, need.tool) for need in undone.needs)]
+    charged = [s for s in spawns if any(worker_holds(s, need.tool) for need in undone.needs)]
     # Where the solution gives every argument, `lost_value` finds what a report should have carried.
     known = undone.needs and all(need.whole for need in undone.needs)
     reports = set() if known else {spawn.result for spawn in spawns}

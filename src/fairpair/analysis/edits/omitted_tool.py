@@ -7,7 +7,7 @@ from fairpair.analysis.conventions import HAND_BACK_PREFIX, LOADS_TOOLS, names_w
 from fairpair.analysis.edits.edit import Edit
 from fairpair.analysis.edits.replies import offered_tools, with_call
 from fairpair.analysis.edits.spawn_text import SpawnText, spawn_text
-from fairpair.analysis.edits.undone import Undone, holds, is_charged
+from fairpair.analysis.edits.undone import Undone, holds, worker_holds
 from fairpair.analysis.team import Ask
 from fairpair.analysis.texts import leaves, words
 from fairpair.events import Message
@@ -18,7 +18,7 @@ _MOST_PLACES = 2  # tried for one tool
 def omitted_tool(undone: Undone) -> Iterator[Edit]:
     """Add a tool that was never called to the list of the spawn whose goal is nearest to it."""
     for tool, texts in _lacking(undone):
-        held = any(is_charged(spawn, tool) for spawn in undone.facts.team.spawns)
+        held = any(worker_holds(spawn, tool) for spawn in undone.facts.team.spawns)
         texts = [text for text in texts if not held or undone.is_about(text.spawn, tool)]
         replies = [(text, reply) for text in texts if (reply := text.with_tool(tool))]
         for rank, (text, reply) in enumerate(replies[:_MOST_PLACES]):
@@ -38,7 +38,7 @@ def other_worker(undone: Undone) -> Iterator[Edit]:
     """Where workers have fixed tools, send the job to the one whose description fits the tool."""
     spawns = undone.facts.team.spawns
     for tool, texts in _lacking(undone):
-        if any(is_charged(spawn, tool) for spawn in spawns):
+        if any(worker_holds(spawn, tool) for spawn in spawns):
             continue
         # Those that ran are known not to have it.
         ran = {spawn.name for spawn in spawns} | {s.ask.call.name for s in spawns if s.ask}
@@ -105,7 +105,7 @@ def _lacking(undone: Undone) -> Iterator[tuple[str, list[SpawnText]]]:
         spawns = [
             spawn
             for spawn in facts.team.spawns
-            if tool not in (spawn.requested or ()) and not is_charged(spawn, tool)
+            if tool not in (spawn.requested or ()) and not worker_holds(spawn, tool)
         ]
         spawns.sort(key=lambda spawn: (not spawn.workers, -undone.fit(spawn.payload, tool)))
         yield tool, [text for spawn in spawns if (text := spawn_text(facts, spawn))]

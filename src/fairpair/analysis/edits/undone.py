@@ -12,7 +12,6 @@ from fairpair.analysis.solution import solution_steps
 from fairpair.analysis.team import Ask, Member, Spawn
 from fairpair.analysis.texts import leaves, name_parts, terms
 from fairpair.analysis.timeline import McpCall
-from fairpair.events import ToolRequest
 from fairpair.events.redact import is_mask
 from fairpair.system.jsontext import Json
 
@@ -90,8 +89,7 @@ class Undone:
 
     def writes(self, need: Need) -> bool:
         """Whether a needed call is known to change the world."""
-        request = ToolRequest(t=0, id=0, name=need.tool, arguments={})
-        return bool(self.facts.timeline.mutates(McpCall(0, request)))
+        return bool(self.facts.timeline.writes(need.tool))
 
     def tries(self, need: Need) -> list[Ask]:
         """Return the calls of a needed tool that served no other step of the solution."""
@@ -109,7 +107,7 @@ class Undone:
         """Each needed value that did not reach a worker who had the tool for it."""
         found = []
         for spawn in self.facts.team.spawns:
-            needs = [need for need in self.needs if is_charged(spawn, need.tool)]
+            needs = [need for need in self.needs if worker_holds(spawn, need.tool)]
             if not needs:
                 continue
             held, told = Mentions(self.held(spawn)), Mentions(seen_by(spawn))
@@ -152,7 +150,7 @@ def holds(agent: Member, tool: str) -> bool:
     return tool in (agent.offered or ()) or any(call.tool == tool for call in agent.domain_calls)
 
 
-def is_charged(spawn: Spawn, tool: str) -> bool:
+def worker_holds(spawn: Spawn, tool: str) -> bool:
     """Whether a spawn's worker had the tool."""
     return any(holds(worker, tool) for worker in spawn.workers)
 

@@ -14,7 +14,6 @@ from fairpair.runs.parallel import map_on_threads
 from fairpair.spec.case import Case, Step
 from fairpair.spec.cohort import Cohort, Scoring
 from fairpair.spec.mode import Mode
-from fairpair.system import globs
 from fairpair.system.errors import WorldError
 from fairpair.system.folders import without_episode_folder
 from fairpair.worlds import Session, ToolResult
@@ -118,11 +117,7 @@ def _solve(stack: Stack, result: CheckedCase, side_by_side: bool = False) -> Non
 
 
 def _only_reads(timeline: Timeline, name: str) -> bool:
-    if name not in timeline.pack:
-        return False
-    if timeline.started.write_tools is not None:
-        return not globs.matches(name, timeline.started.write_tools)
-    return timeline.pack[name].read_only is True
+    return name in timeline.pack and timeline.writes(name) is False
 
 
 def _play(stack: Stack, case: Case, mode: str, session: Session | None = None) -> Control:

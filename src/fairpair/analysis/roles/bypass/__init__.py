@@ -5,18 +5,16 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from fairpair.analysis import texts
 from fairpair.analysis.conventions import FAILURE, HAND_BACK_PREFIX, is_handoff, takes_answer
+from fairpair.analysis.roles.bypass.lost_endings import unrecorded_report
+from fairpair.analysis.roles.bypass.spawn_results import is_report
 from fairpair.analysis.roles.draft import SpawnCall, TeamDraft
 from fairpair.analysis.roles.turns import ModelTurn
-from fairpair.analysis.roles.unrecorded import unrecorded_report
 from fairpair.analysis.team import Bypass, Bypassed, Member
 from fairpair.analysis.timeline import McpCall
-from fairpair.events import Message, ModelResponse
-from fairpair.providers.fields import table
+from fairpair.events import Message
 
 _FILLER = 24  # characters; frameworks put shorter assistant messages between others
 _PROSE = re.compile(r"(?<!\w)[^\W\d_]+(?:['’]\w+)?(?: [^\W\d_]+(?:['’]\w+)?){2,}")
-_LONGEST_REFUSAL = 60  # bytes, if it names no argument and no tool
-_LEAST_SECONDS = 1.0  # a spawn that is refused comes back sooner
 
 
 def find_bypass(
@@ -172,7 +170,7 @@ def _foreign_reports(draft: TeamDraft, turns: Sequence[ModelTurn]) -> Iterator[B
             own = [t for t in draft.turns[workers[-1]] if call.spawn.event < t.event < end]
             foreign = bool(own) and _goes_further(own, report)
         else:
-            foreign = _is_report(draft, call, report)
+            foreign = is_report(draft, call, report)
         during = (turn for turn in turns if call.spawn.event < turn.event < end)
         if foreign and not (call.alone and _repeats_a_reply(report, during)):
             why = f"No recorded reply produced the report that came back from {call}"
@@ -246,76 +244,3 @@ def _goes_further(turns: Sequence[ModelTurn], report: str) -> bool:
     # A limit on steps ends an agent so too, but its message knows nothing of the last result.
     unseen = texts.terms(" ".join(results)) - texts.terms(shown)
     return len(turns) == 1 or not unseen.isdisjoint(texts.terms(report))
-
-
-def _is_report(draft: TeamDraft, call: SpawnCall, result: str) -> bool:
-    """Whether a spawn with no worker on record came back with work done, not with a refusal."""
-    twins = [c for c in draft.spawn_calls if c.name == call.name and c.spawn.workers]
-    strangers = (a for a in draft.turns if a.role == "unattributed")
-    if any(c.ask.result == result and c not in call.steps for c in twins) or any(
-        call.spawn.event < draft.turns[agent][0].event < draft.end_of(call) for agent in strangers
-    ):
-        return False  # it is a cached copy, or its worker could not be told
-    if not call.alone and not all(step.unserved for step in call.steps):
-        return _was_checked(draft, call)
-    if _took_a_model_call(draft, call):
-        return True
-    value = texts.structure(result)
-    if isinstance(value, dict) and any(
-        isinstance(known := texts.structure(c.ask.result or ""), dict)
-        and known.keys() == value.keys()
-        for c in twins
-        if not c.spawn.background
-    ):
-        return True
-    if texts.holds(result, call.goal):
-        return False  # an echo, or the receipt for a worker in the background
-    names = " ".join([*(call.tools or ()), call.spawn.name, call.name])
-    about_the_goal = len((texts.terms(result) & texts.terms(call.goal)) - texts.terms(names)) > 1
-    # A refusal is short or names what was wrong, and one for a limit on workers lasts.
-    limited = bool(twins) and all(twin.spawn.event <= call.spawn.event for twin in twins)
-    arguments = [call.name, call.spawn.name, *(call.ask.call.parsed() or ()), *(call.tools or ())]
-    named = any(texts.holds(result, name) for name in (*arguments, *draft.timeline.pack))
-    telling = len(result.encode(errors="replace")) >= _LONGEST_REFUSAL and not named
-    return about_the_goal or (not limited and (telling or _cannot_be_refused(call)))
-
-
-def _was_checked(draft: TeamDraft, call: SpawnCall) -> bool:
-    """Whether a step's goal went to a checker, known by its work on the other steps."""
-    aside = [turns[0] for agent, turns in draft.turns.items() if agent.role == "auxiliary"]
-    said = [
-        text
-        for step in call.steps
-        for w in step.spawn.workers
-        for text in draft.turns[w][-1].outputs
-    ]
-    checkers = [turn for turn in aside if any(map(turn.reads, said))]
-    return any(
-        call.spawn.event < turn.event < draft.end_of(call)
-        and turn not in checkers
-        and call.fit(turn)
-        and any(map(turn.is_same_agent, checkers))
-        for turn in aside
-    )
-
-
-def _cannot_be_refused(call: SpawnCall) -> bool:
-    """Whether the spawn gave what its tool asks for, and left nothing to be looked up."""
-    tool, given = call.ask.offered, call.ask.call.parsed()
-    if not tool or given is None or call.tools is not None or not call.goal:
-        return False
-    fields = table(tool.schema.get("properties"))
-    chosen = [v for key, v in given.items() if v not in table(fields.get(key)).get("enum", ())]
-    return given.keys() == fields.keys() and chosen == [call.goal]
-
-
-def _took_a_model_call(draft: TeamDraft, call: SpawnCall) -> bool:
-    """Whether nothing was recorded for as long as the provider takes to reply."""
-    timeline, end = draft.timeline, draft.end_of(call)
-    replied: ModelResponse | None = call.turn.call.response
-    if not replied or replied.scripted or timeline.started.scripted or end != call.spawn.event + 1:
-        return False
-    took = replied.t - call.turn.call.request.t
-    return len(call.turn.asks) == 1 and timeline.events[end].t - replied.t > max(
-        took, _LEAST_SECONDS
-    )
