@@ -204,7 +204,11 @@ def test_every_format_says_that_a_model_judged():
     assert episode_row(run.scores[0])["model_judged"] is True
     pages = markdown.pull_request, markdown.scorecard, markdown.tax, markdown.classes, markdown.lead
     texts = [page(summary).replace("\\", "") for page in pages]
-    texts += [printed(summary), junit.junit(summary, run.scores), summary.comparisons[0].reason]
+    texts += [
+        printed(summary),
+        junit.junit(summary, run.scores).decode(),
+        summary.comparisons[0].reason,
+    ]
     for text in texts:
         assert "model-judged" in text.lower()
 

@@ -62,7 +62,7 @@ def page_text(summary, scores=()):
 def shown(summary, scores=()):
     """The run's text in the terminal, Markdown, JUnit and HTML."""
     markdowns = "".join(artifact(summary) for artifact in ARTIFACTS)
-    xml = junit.junit(summary, scores)
+    xml = junit.junit(summary, scores).decode()
     texts = printed(summary), plain(markdowns), xml, page_text(summary, scores)
     return [" ".join(text.split()) for text in texts]
 
@@ -306,7 +306,7 @@ def test_markdown_keeps_text_as_text(run, artifact):
 
 
 def suites_of(summary, scores):
-    root = ElementTree.fromstring(junit.junit(summary, scores).encode())
+    root = ElementTree.fromstring(junit.junit(summary, scores))
     assert int(root.get("tests")) == sum(int(suite.get("tests")) for suite in root)
     return {suite.get("name").removesuffix(" (scripted)"): suite for suite in root}
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import ceil, fsum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
@@ -197,21 +197,27 @@ def model_spend(charge: Charge, role: str) -> ModelSpend:
 
 def by_model(rows: Iterable[ModelSpend]) -> list[ModelSpend]:
     """Add up the rows of each model, provider and set of prices."""
-    groups: dict[tuple[str | None, ...], list[ModelSpend]] = {}
+    names = [n for n in ModelSpend.model_fields if n.endswith(("cost", "calls", "tokens"))]
+    # Only the figures are held, because a run's rows may come from disk.
+    groups: dict[tuple[str | None, ...], tuple[ModelSpend, set[str], list[list[Any]]]] = {}
     for row in rows:
-        groups.setdefault((row.model, row.provider, row.prices, row.price_source), []).append(row)
-    return [_added(groups[key]) for key in sorted(groups, key=lambda key: [p or "" for p in key])]
+        if (key := (row.model, row.provider, row.prices, row.price_source)) not in groups:
+            groups[key] = row, set(), [[] for _ in names]
+        _, roles, columns = groups[key]
+        roles.update(row.roles)
+        for name, column in zip(names, columns, strict=True):
+            column.append(getattr(row, name))
+    ordered = (groups[key] for key in sorted(groups, key=lambda key: [p or "" for p in key]))
+    return [
+        first.model_copy(update={"roles": sorted(roles), **dict(map(_added, names, columns))})
+        for first, roles, columns in ordered
+    ]
 
 
-def _added(rows: Sequence[ModelSpend]) -> ModelSpend:
-    totals: dict[str, object] = {"roles": sorted({role for row in rows for role in row.roles})}
-    for name in ModelSpend.model_fields:
-        values = [getattr(row, name) for row in rows]
-        if name.endswith("cost"):
-            totals[name] = total_cost(values)
-        elif name.endswith(("calls", "tokens")):
-            totals[name] = None if None in values else sum(values)
-    return rows[0].model_copy(update=totals)
+def _added(name: str, values: list[Any]) -> tuple[str, float | None]:
+    if name.endswith("cost"):
+        return name, total_cost(values)
+    return name, None if None in values else sum(values)
 
 
 def unpriced_models(timeline: Timeline, charges: Charges) -> tuple[Unpriced, ...]:

@@ -1,4 +1,4 @@
-"""The data behind the page's list of pairs: every pair, and the timelines that fit."""
+"""The data behind the page's list of pairs: the pairs and the timelines that fit."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -16,6 +16,7 @@ from fairpair.system.limits import MIB
 
 EventsOf = Callable[[EpisodeScore], list[Event]]
 
+MOST_LISTED = 10_000  # pairs; more would make the page slow to open
 MOST_TIMELINES = 300  # each is a read from the store
 TIMELINE_BYTES = 6 * MIB
 _MOST_UNREADABLE = 5  # then the store is taken to be down
@@ -29,6 +30,7 @@ class Explorer:
     listing: Markup
     timelines: list[Markup]
     episodes: int
+    unlisted: int  # pairs
     unreadable: int
 
 
@@ -38,11 +40,16 @@ def explorer(
     events_of: EventsOf,
     explained: Explained | None = None,
 ) -> Explorer:
-    """Return the listing of all pairs, and as many timelines as fit in the page."""
+    """Return the listing of the pairs, and as many timelines as fit in the page."""
     measured = not headline.withheld(summary)
     priced = headline.spend_basis(summary) == "cost"
     measures = [*["cost"] * priced, "tokens", "seconds"] if measured else []
-    timelines, unreadable = _timelines(pairs, events_of, measured, explained or Explained())
+    explained, total = explained or Explained(), len(pairs)
+    linked = set(explained.featured)
+    chosen = sorted(by_variety(pairs), key=lambda p: linked.isdisjoint(s.key for s in p.episodes))
+    listed = set(chosen[:MOST_LISTED])
+    pairs = [pair for pair in pairs if pair in listed]
+    timelines, unreadable = _timelines(chosen[:MOST_LISTED], events_of, measured, explained)
     places = {key: place for place, key in enumerate(timelines)}
     texts: dict[str, int] = {}
 
@@ -91,6 +98,7 @@ def explorer(
         listing=Markup(escape.script_json(listing)),
         timelines=[Markup(text) for text in timelines.values()],
         episodes=len({score.key for pair in pairs for score in pair.episodes}),
+        unlisted=total - len(pairs),
         unreadable=unreadable,
     )
 
@@ -101,10 +109,7 @@ def _timelines(
     found: dict[tuple[str, str, int], str] = {}
     unreadable: set[tuple[str, str, int]] = set()
     size = 0
-    linked = set(explained.featured)
-    for pair in sorted(
-        by_variety(pairs), key=lambda p: linked.isdisjoint(s.key for s in p.episodes)
-    ):
+    for pair in pairs:
         wanted = [s for s in pair.episodes if s.key not in found and s.key not in unreadable]
         full = len(found) + len(wanted) > MOST_TIMELINES or size >= TIMELINE_BYTES
         if full or len(unreadable) >= _MOST_UNREADABLE:

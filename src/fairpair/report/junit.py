@@ -1,34 +1,69 @@
 """A run as JUnit XML: a suite for the gate, one for the verdicts, and one for each mode."""
 
-from collections.abc import Sequence
+import io
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from fairpair.analysis.scores import EpisodeScore
 from fairpair.report import escape, figures, gate_tables, headline
 from fairpair.report.lanes import AGENT_LAYERS
+from fairpair.results.batched_table import BATCH_ROWS
 from fairpair.results.summary import Summary
+from fairpair.system.spill import in_batches
 
-_COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
+_GAP = "episodes"
+_COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 _LONGEST_TEXT = 4000
 
 
-def junit(summary: Summary, scores: Sequence[EpisodeScore]) -> str:
-    """Return the text of `junit.xml`."""
+def junit(summary: Summary, scores: Sequence[EpisodeScore]) -> bytes:
+    """Return `junit.xml`."""
     root = Element("testsuites", name=_text(headline.labelled(summary.name or "fairpair", summary)))
     _gate(_suite(root, "gate", summary), summary)
     if headline.shown_comparisons(summary):
         _verdicts(_suite(root, "verdicts", summary), summary)
-    suites: dict[str, Element] = {}
+    counts = [_counts(suite) for suite in root]
+    by_mode: dict[str, list[EpisodeScore]] = {}
     for score in sorted(scores, key=lambda score: score.key):
-        if score.mode not in suites:
-            suites[score.mode] = _suite(root, f"modes.{score.mode}", summary)
-        _episode(suites[score.mode], score, headline.withheld(summary))
-    for element in (root, *root):
-        element.set("tests", str(len(element.findall(".//testcase"))))
-        for attribute, tag in _COUNTED.items():
-            element.set(attribute, str(len(element.findall(f".//{tag}"))))
+        by_mode.setdefault(score.mode, []).append(score)
+    for mode, own in by_mode.items():
+        SubElement(suite := _suite(root, f"modes.{mode}", summary), _GAP)
+        counts.append(sum(map(_counts, _episodes(suite, own, summary)), Counter()))
+    for element, found in zip((root, *root), (sum(counts, Counter()), *counts), strict=True):
+        element.attrib |= {name: str(found[tag]) for name, tag in _COUNTED.items()}
     indent(root)
-    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
+    # The episodes are written into their gaps a batch at a time, and never are one tree.
+    first, *rests = _xml(root).split(f"\n    <{_GAP} />".encode())
+    data = io.BytesIO()
+    data.write(b'<?xml version="1.0" encoding="UTF-8"?>\n' + first)
+    suites = root.iterfind(f"*[{_GAP}]")
+    for suite, own, rest in zip(suites, by_mode.values(), rests, strict=True):
+        for batch in _episodes(suite, own, summary):
+            indent(batch, level=1)
+            data.write(_xml(batch).partition(b">")[2].rpartition(b"\n")[0])
+        data.write(rest)
+    data.write(b"\n")
+    return data.getvalue()
+
+
+def _episodes(
+    suite: Element, scores: Sequence[EpisodeScore], summary: Summary
+) -> Iterator[Element]:
+    """Yield the suite's test cases in batches, each under an element of the suite's name."""
+    for batch in in_batches(scores, BATCH_ROWS):
+        element = Element("batch", name=suite.attrib["name"])
+        for score in batch:
+            _episode(element, score, headline.withheld(summary))
+        yield element
+
+
+def _counts(element: Element) -> Counter[str]:
+    return Counter(each.tag for each in element.iter())
+
+
+def _xml(element: Element) -> bytes:
+    return tostring(element, encoding="unicode").encode(errors="replace")
 
 
 def _gate(suite: Element, summary: Summary) -> None:

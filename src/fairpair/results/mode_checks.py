@@ -2,14 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from itertools import chain
 
 from fairpair.analysis import thresholds
 from fairpair.analysis.checks.evidence import listed, most_telling
 from fairpair.analysis.checks.functions import different_functions, different_results
 from fairpair.analysis.checks.parity import REACHED
 from fairpair.analysis.checks.shape import ROLES_FIX, roles_known, unattributed_limit
-from fairpair.analysis.function_use import FunctionUse
 from fairpair.analysis.scores import (
     EpisodeScore,
     Finding,
@@ -17,29 +16,13 @@ from fairpair.analysis.scores import (
     ProbeResult,
     closes_gate,
 )
+from fairpair.results.checked import CheckedEpisode, checked_episodes
 from fairpair.results.memory import remembered
 from fairpair.spec.cohort import CHECKS
 
 _NO_EVIDENCE = Finding(status="unknown", reason="No episode gave evidence.")
 # These describe how a mode is wired, so what one episode shows holds for the others.
 _OF_THE_MODE = ("tool_parity", "shape", "spawn_tolerant")
-
-
-@dataclass(eq=False, slots=True)
-class CheckedEpisode:
-    """An episode's findings and measurements, in the light of its mode."""
-
-    score: EpisodeScore
-    checks: dict[str, Finding]
-    measured: dict[str, float | None] = field(default_factory=dict)
-    # By check and column: the finding that holds if that measurement is over its threshold.
-    faults: dict[str, dict[str, Finding]] = field(default_factory=dict)
-
-    def measure(self, check: str, column: str, value: float | None, fault: Finding) -> None:
-        """Record a measurement, and what to say if it fails its check."""
-        self.measured[column] = value
-        if value:
-            self.faults.setdefault(check, {})[column] = fault
 
 
 def proven_faults(scores: Sequence[EpisodeScore], probe: ProbeResult | None = None) -> list[str]:
@@ -95,15 +78,16 @@ def start_differences(one: EpisodeScore, other: EpisodeScore) -> list[Finding]:
 
 def reworded_functions(scores: Mapping[str, Sequence[EpisodeScore]]) -> Iterator[str]:
     """Yield a note on each mode whose functions are described unlike the baseline's."""
-    uses = {
-        mode: {(s.case, s.trial): s.functions for s in own if s.functions}
+    users = {
+        mode: {(s.case, s.trial): s for s in own if s.functions}
         for mode, own in scores.items()
         if own and own[0].shape != "script"
     }
-    baseline, *others = uses or [""]
+    baseline, *others = users or [""]
     for mode in others:
-        pairs = uses[mode].keys() & uses[baseline].keys()
-        if names := {n for at in pairs for n in uses[mode][at].other_wording(uses[baseline][at])}:
+        pairs = users[mode].keys() & users[baseline].keys()
+        uses = ((users[mode][at].functions, users[baseline][at].functions) for at in pairs)
+        if names := {n for one, other in uses if one and other for n in one.other_wording(other)}:
             yield (
                 f"{mode} describes {listed(names)} to its model in other words than {baseline} "
                 "does, so a difference may come from the descriptions."
@@ -114,21 +98,21 @@ def check_modes(
     scores: Sequence[EpisodeScore], probe: ProbeResult | None, whole: bool
 ) -> list[CheckedEpisode]:
     """Measure each episode in the light of its mode. Shares are measured only in a `whole` run."""
-    episodes = [
-        CheckedEpisode(s, {n: s.checks.get(n, _NO_EVIDENCE) for n in CHECKS}) for s in scores
-    ]
+    episodes = checked_episodes(
+        (score, {name: score.checks.get(name, _NO_EVIDENCE) for name in CHECKS}) for score in scores
+    )
     modes: dict[str, list[CheckedEpisode]] = defaultdict(list)
     for episode in episodes:
         modes[episode.score.mode].append(episode)
     for episode, leak in zip(episodes, _state_between_trials(scores), strict=True):
-        episode.checks["same_start"] = leak or episode.checks["same_start"]
+        if leak:
+            episode.find("same_start", leak)
     for mode, own in modes.items():
         control = own[0].score.shape == "script"
         if not control:
             _share_evidence(own, (probe and probe.modes.get(mode)) or ModeProbe())
         for episode in own:
-            for check, finding in episode.checks.items():
-                episode.measure(check, thresholds.FAULT_COLUMNS[check], finding.faults, finding)
+            episode.count_faults()
         if whole and not control:
             _measure_idleness(own)
             _measure_unattributed(own)
@@ -139,10 +123,10 @@ def check_modes(
 
 def _state_between_trials(scores: Sequence[EpisodeScore]) -> Iterator[Finding | None]:
     """Each mode's kept process may gather the same state as the other's, so that pairs agree."""
-    first: dict[tuple[str, str], FunctionUse] = {}
+    first: dict[tuple[str, str], EpisodeScore] = {}
     for score in scores:
         use = score.functions
-        earlier = first.setdefault((score.case, score.mode), use) if use else None
+        earlier = first.setdefault((score.case, score.mode), score).functions if use else None
         yield different_results(earlier, use) if earlier and use else None
 
 
@@ -155,24 +139,24 @@ def _undeclared_memory(
 
 def _share_evidence(episodes: list[CheckedEpisode], probe: ModeProbe) -> None:
     """Give each episode what the mode's other episodes and the probe have shown."""
-    rows = [*probe.reach, *(row for each in episodes for row in each.score.reach)]
+    rows = chain(probe.reach, (row for each in episodes for row in each.score.reach))
     seen = {name for row in rows for name in row.delivered or ()}
     for each in episodes:
         parity = each.checks["tool_parity"]
         if parity.status == "unknown" and parity.tools and seen.issuperset(parity.tools):
-            each.checks["tool_parity"] = REACHED
+            each.find("tool_parity", REACHED)
     for name in _OF_THE_MODE:
-        shown = [probe.checks.get(name), *(each.checks[name] for each in episodes)]
+        shown = chain([probe.checks.get(name)], (each.checks[name] for each in episodes))
         of_mode = most_telling(filter(None, shown))
         for each in episodes if of_mode.status != "unknown" else ():
             # The probe saw another path than an agent that goes round the recorder takes.
             if each.checks[name].status == "unknown" and not each.score.tax.bypassed:
-                each.checks[name] = borrowed(of_mode)
+                each.find(name, borrowed(of_mode))
     for name, found in probe.checks.items():
         for each in episodes if name in CHECKS and found.status == "fail" else ():
             own = each.checks[name]
             if own.status != "fail" or closes_gate(name, found) > closes_gate(name, own):
-                each.checks[name] = borrowed(found)
+                each.find(name, borrowed(found))
 
 
 def borrowed(finding: Finding) -> Finding:
@@ -201,7 +185,7 @@ def _measure_idleness(episodes: list[CheckedEpisode]) -> None:
         ("undelegated_share", alone, "started no worker"),
     ):
         for each in episodes:
-            each.measured[column] = 0
+            each.record(column, 0)
         if not group:
             continue
         blame, fix = _blame(group, group is alone)
@@ -281,9 +265,9 @@ def _measure_unattributed(episodes: list[CheckedEpisode]) -> None:
         own, tokens = each.checks["role_split"], each.score.tax.unattributed_tokens
         if tokens is None or each.score.tax.bypassed:
             continue
-        each.measured["unattributed_share"] = 0
+        each.record("unattributed_share", 0)
         if tokens:
             fault = Finding(status="fail", reason=reason, fix=ROLES_FIX, events=own.events)
             each.measure("role_split", "unattributed_share", share, fault)
-        if share <= limit and own.status != "fail":
-            each.checks["role_split"] = within
+        if share <= limit and own.status != "fail" and own != within:
+            each.find("role_split", within)

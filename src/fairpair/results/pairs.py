@@ -1,13 +1,17 @@
 """The table of pairs, and each pair's evidence for the gate."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from functools import lru_cache
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Literal
 
 from fairpair.analysis import thresholds
 from fairpair.analysis.scores import EpisodeScore, Finding, Status, tolerated
 from fairpair.results import tables
-from fairpair.results.mode_checks import CheckedEpisode, start_differences
+from fairpair.results.checked import CheckedEpisode
+from fairpair.results.mode_checks import start_differences
+from fairpair.results.paired import is_lost
 from fairpair.results.summary import PairId
 from fairpair.spec.cohort import Cohort
 
@@ -15,7 +19,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 WORST_FIRST: tuple[Status, ...] = ("fail", "unknown", "pass", "n/a")
-_KEY, _GROUPS = ["case", "mode", "trial"], ["unit", "scenario", "level", "split"]
+_GROUPS = ["unit", "scenario", "level", "split"]
+_NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 
 def side_by_side(
@@ -25,61 +30,78 @@ def side_by_side(
     return own.merge(baseline.set_index(on).add_prefix("baseline_").reset_index(), how, on)
 
 
-def pair_table(cohort: Cohort, episodes: "pd.DataFrame") -> "pd.DataFrame":
-    """Return a row for each pair, then one with no `baseline` for each episode that is in none.
-
-    `episode` and `baseline_episode` are the places of its two sides in `episodes`.
-    """
+def pair_table(pairs: Sequence["Pair"]) -> "pd.DataFrame":
+    """Return the columns of `pairs.csv` that follow from the pairs' episodes alone."""
     import pandas as pd
 
-    baseline, *compared = cohort.compared_modes if len(cohort.compared_modes) > 1 else [""]
-    sides = episodes[[*_KEY, *_GROUPS, "scripted", "model_judged", *tables.SIDE_COLUMNS]].assign(
-        episode=pd.array(range(len(episodes)), "Int64"),
-        lost=episodes["lost"] | (episodes["ended"] == "world_error"),
-    )
-    is_baseline = sides["mode"] == baseline
-    against = pd.DataFrame({"mode": compared}, dtype="string")
-    theirs = sides[is_baseline].drop(columns="mode").merge(against, "cross")
-    table = side_by_side(sides[~is_baseline], theirs, _KEY, "outer")
-    modes = pd.Index(list(dict.fromkeys([*compared, *cohort.modes])))
-    table = table.assign(place=modes.get_indexer(pd.Index(table["mode"])))
-    table = table.sort_values(["place", "episode", "baseline_episode"], ignore_index=True)
+    def side(modes: list[str | None]) -> "pd.DataFrame":
+        found = (pair.score_of(mode) for pair, mode in zip(pairs, modes, strict=True))
+        return tables.to_frame(
+            (tables.side_row(s) if s else {} for s in found), tables.SIDE_COLUMNS
+        )
 
-    def either(flag: str) -> "pd.Series[bool]":
-        return table[flag].fillna(False) | table[f"baseline_{flag}"].fillna(False)
+    def shared(pair: Pair) -> dict[str, Any]:
+        scores = [each.score for each in pair.sides]
+        return {
+            **{name: getattr(pair, name) for name in ("mode", "baseline", "lost")},
+            **{name: getattr(scores[0], name) for name in ("case", "trial", *_GROUPS)},
+            "scripted": any(score.scripted for score in scores),
+            "model_judged": any(score.model_judged for score in scores),
+        }
 
-    lost, alone = either("lost"), table["episode"].isna()
+    names = ("case", "mode", "trial", "baseline", *_GROUPS, "lost", "scripted", "model_judged")
+    both = tables.to_frame(map(shared, pairs), {name: tables.PAIR_COLUMNS[name] for name in names})
+    ours, theirs = side([pair.mode for pair in pairs]), side([pair.baseline for pair in pairs])
     # A lost pair says nothing about its modes, and an unknown on either side gives an unknown.
-    kept = table[~lost]
-    return table.assign(
-        baseline=table["mode"].map(dict.fromkeys(compared, baseline)).astype("string"),
-        lost=lost,
-        scripted=either("scripted"),
-        model_judged=either("model_judged"),
-        success_difference=kept["success"].astype("Int64") - kept["baseline_success"],
-        token_ratio=kept["tokens"] / kept["baseline_tokens"].replace(0, pd.NA),
-        **{f"tax_{name}": kept[name] - kept[f"baseline_{name}"] for name in tables.TAX_COLUMNS},
-        **{name: table[name].mask(alone, table[f"baseline_{name}"]) for name in _GROUPS},
-    )
+    kept = ours[~both["lost"]]
+    compared = {
+        "success_difference": kept["success"].astype("Int64") - theirs["success"],
+        "token_ratio": kept["tokens"] / theirs["tokens"].replace(0, pd.NA),
+        **{f"tax_{name}": kept[name] - theirs[name] for name in tables.TAX_COLUMNS},
+    }
+    differences = pd.DataFrame(compared).astype(tables.COMPARED_COLUMNS)
+    return pd.concat([both, ours, theirs.add_prefix("baseline_"), differences], axis=1)
 
 
 @dataclass(eq=False, slots=True)
 class Pair:
-    """The episodes behind one row of the table of pairs."""
+    """The episodes behind one row of the table of pairs, or an episode that is in no pair."""
 
-    id: PairId
-    sides: list[CheckedEpisode]  # the mode's, then the baseline's
-    whole: bool  # no episode is missing
+    mode: str
+    baseline: str | None
+    sides: tuple[CheckedEpisode, ...]  # the mode's, then the baseline's
     lost: bool
     lost_in_mode: int
     pairs_in_mode: int
     excused: bool  # lost, and within the allowance
     waived: Sequence[str]
+    # Most pairs have the same of the next three, and share them. So they are replaced, not changed.
     # The check and the column of each expectation that Great Expectations fails this row on.
-    unmet: set[tuple[str, str | None]] = field(default_factory=set)
+    unmet: frozenset[tuple[str, str | None]] = frozenset()
     # By column: what was measured of the pair as a whole, and what to say if that fails.
-    measured: dict[str, float] = field(default_factory=dict)
-    faults: dict[str, Finding] = field(default_factory=dict)
+    measured: Mapping[str, float] = field(default_factory=lambda: _NOTHING)
+    faults: Mapping[str, Finding] = field(default_factory=lambda: _NOTHING)
+    _id: PairId | None = None
+
+    @property
+    def id(self) -> PairId:
+        """Its name in the summary."""
+        score = self.sides[0].score
+        self._id = self._id or PairId(case=score.case, mode=self.mode, trial=score.trial)
+        return self._id
+
+    @property
+    def whole(self) -> bool:
+        """Whether no episode is missing."""
+        return self.baseline is None or len(self.sides) == 2
+
+    def score_of(self, mode: str | None) -> EpisodeScore | None:
+        """Return the score of its episode in this mode, if it has one."""
+        return next((side.score for side in self.sides if side.score.mode == mode), None)
+
+    def mark(self, check: str, column: str | None) -> None:
+        """Record that Great Expectations fails this row on an expectation."""
+        self.unmet = _shared(self.unmet | {(check, column)})
 
     @property
     def start_differences(self) -> list[Finding]:
@@ -107,7 +129,7 @@ class Pair:
 
     def findings(self, check: str) -> list[tuple[EpisodeScore, Finding]]:
         """Return each episode's finding on a check, in the light of the suites' result."""
-        sides = self.sides
+        sides: Sequence[CheckedEpisode] = self.sides
         if check == "judged" and self.excused:
             sides = [side for side in sides if side.checks[check].status == "pass"]
         found = [(side.score, self._finding(side, check)) for side in sides]
@@ -138,28 +160,28 @@ class Pair:
         return tolerated(side.checks[check])
 
 
-def pairs_of(
-    table: "pd.DataFrame", episodes: Sequence[CheckedEpisode], waived: Sequence[str]
-) -> list[Pair]:
-    """Return the episodes behind each row of `pair_table`."""
-    by_mode = table.groupby("mode")["lost"]
-    losses, sizes = by_mode.sum().to_dict(), by_mode.size().to_dict()
-    excused = {mode: losses[mode] <= lost_allowance(size) for mode, size in sizes.items()}
-    names = (*_KEY, "baseline", "lost", "episode", "baseline_episode")
-    rows = zip(*(tables.values_of(table, name) for name in names), strict=True)
-    return [
-        Pair(
-            id=PairId(case=case, mode=mode, trial=trial),
-            sides=[episodes[place] for place in places if place is not None],
-            whole=baseline is None or None not in places,
-            lost=lost,
-            lost_in_mode=losses[mode],
-            pairs_in_mode=sizes[mode],
-            excused=lost and excused[mode],
-            waived=waived,
-        )
-        for case, mode, trial, baseline, lost, *places in rows
-    ]
+@lru_cache(maxsize=1024)
+def _shared(unmet: frozenset[tuple[str, str | None]]) -> frozenset[tuple[str, str | None]]:
+    return unmet
+
+
+def pairs_of(cohort: Cohort, episodes: Sequence[CheckedEpisode]) -> Iterator[Pair]:
+    """Yield each mode's pairs, and then a row with no baseline for each episode that is in none."""
+    baseline, *compared = cohort.compared_modes if len(cohort.compared_modes) > 1 else [""]
+
+    def of_mode(mode: str) -> dict[tuple[str, int], CheckedEpisode]:
+        return {(e.score.case, e.score.trial): e for e in episodes if e.score.mode == mode}
+
+    baselines = of_mode(baseline)
+    for mode in dict.fromkeys([*compared, *(name for name in cohort.modes if name != baseline)]):
+        ours, theirs = of_mode(mode), baselines if mode in compared else {}
+        rows = [tuple(of[key] for of in (ours, theirs) if key in of) for key in ours | theirs]
+        lost = [any(is_lost(side.score) for side in sides) for sides in rows]
+        losses, size = sum(lost), len(rows)
+        excused = bool(losses) and losses <= lost_allowance(size)
+        against, waived = baseline if mode in compared else None, cohort.gate.waive
+        for sides, gone in zip(rows, lost, strict=True):
+            yield Pair(mode, against, sides, gone, losses, size, gone and excused, waived)
 
 
 def lost_allowance(pairs: int) -> int:

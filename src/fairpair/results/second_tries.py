@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from fairpair.results.pairs import Pair
 
 _NEW_RUN = "then start a new run: a resume cannot undo a second try."
+_NO_REPLAYS = {"regained_count": 0, "regained_share": 0, "one_sided_replay_p": 1}
 
 
 def with_replays(counted: EpisodeScore, others: Sequence[EpisodeScore]) -> EpisodeScore:
@@ -49,10 +50,10 @@ def measure_replays(pairs: Sequence["Pair"]) -> None:
     """Measure each mode's second tries, on the pairs that have one."""
     scores = [side.score for pair in pairs for side in pair.sides]
     judge_can_fail = any(score.outcome.judge_success is False for score in scores)
-    for mode in dict.fromkeys(pair.id.mode for pair in pairs):
-        own = [pair for pair in pairs if pair.id.mode == mode]
+    for mode in dict.fromkeys(pair.mode for pair in pairs):
+        own = [pair for pair in pairs if pair.mode == mode]
         for pair in own:
-            pair.measured |= {"regained_count": 0, "regained_share": 0, "one_sided_replay_p": 1}
+            pair.measured = _NO_REPLAYS
         _measure_regained(own, judge_can_fail)
         _measure_balance(own)
 
@@ -76,8 +77,9 @@ def _measure_regained(pairs: list["Pair"], judge_can_fail: bool) -> None:
         fix=f'Make the judge return {{"success": false}} on any wrong state, {_NEW_RUN}',
     )
     for pair in found:
-        pair.measured |= {"regained_count": len(found), "regained_share": len(found) / len(pairs)}
-        pair.faults["regained_share"] = finding
+        measured = {"regained_count": len(found), "regained_share": len(found) / len(pairs)}
+        pair.measured = {**pair.measured, **measured}
+        pair.faults = {**pair.faults, "regained_share": finding}
 
 
 def _measure_balance(pairs: list["Pair"]) -> None:
@@ -97,5 +99,5 @@ def _measure_balance(pairs: list["Pair"]) -> None:
         fix=f"Find out why the provider, the user or the judge fails on that mode, {_NEW_RUN}",
     )
     for pair in leaning:
-        pair.measured["one_sided_replay_p"] = p_value
-        pair.faults["one_sided_replay_p"] = finding
+        pair.measured = {**pair.measured, "one_sided_replay_p": p_value}
+        pair.faults = {**pair.faults, "one_sided_replay_p": finding}

@@ -63,11 +63,22 @@ _DTYPES = EPISODE_COLUMNS | PAIR_COLUMNS
 _RISKY = ("=", "+", "-", "@", "'", "＝", "＋", "－", "＠")
 
 
+def side_row(score: EpisodeScore) -> dict[str, Any]:
+    """Return the part of an episode's row that `pairs.csv` has for each side."""
+    outcome, tax = score.outcome, score.tax
+    return {
+        "success": outcome.success,
+        "judge_source": outcome.judge_source,
+        "failure_class": score.failure_class,
+        **{name: getattr(tax, name) for name in TAX_COLUMNS},
+    }
+
+
 def episode_row(score: EpisodeScore) -> dict[str, Any]:
     """Return one row of `episodes.csv`, in plain values. None is unknown."""
-    outcome, findings = score.outcome, score.axes.findings
+    outcome, tax, checks, findings = score.outcome, score.tax, score.checks, score.axes.findings
     values: dict[str, Any] = {
-        **{name: getattr(score.tax, name) for name in _SPENT},
+        **{name: getattr(tax, name) for name in _SPENT},
         "mode_shape": score.shape,
         "log": score.log or None,
         "success": outcome.success,
@@ -76,7 +87,7 @@ def episode_row(score: EpisodeScore) -> dict[str, Any]:
         "pass_percentage": outcome.pass_percentage,
         "lost": outcome.lost,
         "first_call_right": score.axes.first_call_right,
-        "workers": len(score.tax.workers),
+        "workers": len(tax.workers),
         "failure_layer": score.failures[0].layer if score.failures else None,
         "other_classes": " ".join(failure.name for failure in score.failures[1:]) or None,
     }
@@ -84,7 +95,7 @@ def episode_row(score: EpisodeScore) -> dict[str, Any]:
         known = axis in findings and findings[axis].status != "unknown"
         values[axis] = findings[axis].status if known else None
     for check in CHECKS:
-        values[check] = score.checks[check].status if check in score.checks else None
+        values[check] = checks[check].status if check in checks else None
     return {
         name: values[name] if name in values else getattr(score, name) for name in EPISODE_COLUMNS
     }
@@ -138,16 +149,22 @@ def known_mean(values: Iterable[float | None]) -> float | None:
 
 
 def to_csv(frame: "pd.DataFrame") -> bytes:
-    """Return the table as CSV that is safe to open in a spreadsheet.
+    """Return the table as CSV that is safe to open in a spreadsheet."""
+    return batches_to_csv([frame])
 
-    It is UTF-8 with a BOM, which is how Excel knows the encoding.
-    """
-    text = io.StringIO()
+
+def batches_to_csv(batches: Iterable["pd.DataFrame"]) -> bytes:
+    """Return the batches of one table as CSV: UTF-8 with a BOM, by which Excel knows it."""
+    data = io.BytesIO()
+    text = io.TextIOWrapper(data, "utf-8-sig", "replace", newline="")
     writer = csv.writer(text)
-    writer.writerow(map(_cell, frame.columns))
-    columns = (values_of(frame, name) for name in frame.columns)
-    writer.writerows(map(_cell, row) for row in zip(*columns, strict=True))
-    return text.getvalue().encode("utf-8-sig", "replace")
+    for number, batch in enumerate(batches):
+        if not number:
+            writer.writerow(map(_cell, batch.columns))
+        columns = (values_of(batch, name) for name in batch.columns)
+        writer.writerows(map(_cell, row) for row in zip(*columns, strict=True))
+    text.flush()
+    return data.getvalue()
 
 
 def from_csv(data: bytes) -> "pd.DataFrame":

@@ -10,9 +10,10 @@ from fairpair.report import html, junit, markdown
 from fairpair.report.explanations import Explained
 from fairpair.results.aggregate import Results, aggregate
 from fairpair.results.aggregate.turns import turn_table
+from fairpair.results.batched_table import BATCH_ROWS
 from fairpair.results.gate import check_suites
 from fairpair.results.summary import Summary
-from fairpair.results.tables import to_csv
+from fairpair.results.tables import batches_to_csv
 from fairpair.runs.early_stop import DECISION_STOP, gate_run
 from fairpair.runs.extension import extension_of
 from fairpair.runs.preflight import user_classes
@@ -34,26 +35,28 @@ from fairpair.store.run_folder import (
     timestamp,
 )
 from fairpair.system import jsontext
+from fairpair.system.spill import in_batches
 
 log = logging.getLogger(__name__)
 
 
 def publish(run: RunFolder, results: Results) -> None:
     """Write a run's tables and reports, and its summary last."""
-    summary = results.summary
-    files = {
-        EPISODES: to_csv(results.episodes),
-        PAIRS: to_csv(results.pairs),
-        **{f"gate/{name}.json": jsontext.encode(v) for name, v in results.validations.items()},
-        **reports(run, summary, results.scores),
-        "junit.xml": junit.junit(summary, results.scores).encode(errors="replace"),
-    }
-    if any(score.tax.by_turn for score in results.scores):
-        files[TURNS] = to_csv(turn_table(sorted(results.scores, key=lambda score: score.key)))
-    for stale in set(run.folder.files("gate")) - files.keys():
+    summary, scores, write = results.summary, results.scores, run.folder.write
+    gate = {f"gate/{name}.json": result for name, result in results.validations.items()}
+    for stale in set(run.folder.files("gate")) - gate.keys():
         run.folder.delete(stale)
-    for name, data in files.items():
-        run.folder.write(name, data)
+    # Each file is written before the next is made, so that only one is in memory.
+    for name, result in gate.items():
+        write(name, jsontext.encode(result))
+    write(EPISODES, batches_to_csv(results.episode_batches))
+    write(PAIRS, batches_to_csv(results.pair_batches))
+    if any(score.tax.by_turn for score in scores):
+        batches = in_batches(sorted(scores, key=lambda score: score.key), BATCH_ROWS)
+        write(TURNS, batches_to_csv(map(turn_table, batches)))
+    write("junit.xml", junit.junit(summary, scores))
+    for name, data in reports(run, summary, scores).items():
+        write(name, data)
     run.save(SUMMARY, summary)
 
 

@@ -10,13 +10,16 @@ from fairpair.analysis.cost import CapUse, Unpriced
 from fairpair.analysis.score import score_episode
 from fairpair.analysis.scores import EpisodeScore
 from fairpair.events import BrokenLog, Event
+from fairpair.results.score_table import ScoreTable
 from fairpair.results.second_tries import with_replays
 from fairpair.runs.repricing import repriced
 from fairpair.runs.schedule import Slot
 from fairpair.spec.cohort import Cohort
 from fairpair.store.run_folder import RunFolder
+from fairpair.system.spill import in_batches
 
 _READERS = 8
+_READ_AT_ONCE = 256  # so many whole scores may wait in memory
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +32,10 @@ def scored(events: Sequence[Event], attempt: str, classes: Sequence[UserClass]) 
 
 
 class Tally:
-    """Picks the attempt that counts: an episode's first that was not lost, however it went."""
+    """Picks the attempt that counts: an episode's first that was not lost, however it went.
+
+    Its scores are in a `ScoreTable`, so they are read-only.
+    """
 
     def __init__(self) -> None:
         self.counted: dict[Slot, EpisodeScore] = {}
@@ -40,7 +46,8 @@ class Tally:
         self.unpriced: frozenset[Unpriced] = frozenset()
         self._priced_cost = 0.0
         self._priced_tokens = 0
-        self._seen: set[str] = set()
+        self._table = ScoreTable()
+        self._torn: set[str] = set()
 
     @property
     def cost(self) -> float:
@@ -49,13 +56,18 @@ class Tally:
 
     def add(self, score: EpisodeScore) -> None:
         """Add an attempt, unless it has been added before."""
-        if score.log in self._seen:
+        known = self._attempts(Slot(*score.key))
+        if any(each.log == score.log for each in known):
             return
-        self._seen.add(score.log)
         self.add_spend(score.tax.cap_use, score.tax.unpriced)
-        slot = Slot(*score.key)
-        known = (self.counted[slot], *self._others[slot]) if slot in self.counted else ()
-        self.counted[slot], *self._others[slot] = sorted([*known, score], key=_rank)
+        score = self._table.add(score)
+        slot = Slot(*score.key)  # with the table's texts, which episodes share
+        self.counted[slot], *others = sorted([*known, score], key=_rank)
+        if others:
+            self._others[slot] = others
+
+    def _attempts(self, slot: Slot) -> list[EpisodeScore]:
+        return [self.counted[slot], *self._others.get(slot, ())] if slot in self.counted else []
 
     def add_spend(self, use: CapUse, unpriced: Iterable[Unpriced]) -> None:
         """Count spend against the cap, with the models in it that have no price."""
@@ -69,7 +81,7 @@ class Tally:
         """Return a tally that can grow without changing this one."""
         other = copy.copy(self)
         other.counted, other._others = dict(self.counted), dict(self._others)
-        other._seen = set(self._seen)
+        other._torn = set(self._torn)
         return other
 
     def is_done(self, slot: Slot) -> bool:
@@ -79,7 +91,8 @@ class Tally:
     def scores(self) -> list[EpisodeScore]:
         """Return the attempts that count, by case, mode and trial, each with its replays."""
         return [
-            with_replays(self.counted[slot], self._others[slot]) for slot in sorted(self.counted)
+            with_replays(self.counted[slot], self._others.get(slot, ()))
+            for slot in sorted(self.counted)
         ]
 
     def read(
@@ -93,8 +106,10 @@ class Tally:
 
         They get the prices of `cohort`, which is the manifest's unless it is given.
         """
-        new = [attempt for attempt in run.attempts(under) if attempt not in self._seen]
-        if not new:
+        known = (score.log for slot in self.counted for score in self._attempts(slot))
+        unread = set(run.attempts(under))
+        unread.difference_update(self._torn, known)
+        if not unread:
             return
         priced_by = cohort or run.manifest().cohort
 
@@ -103,12 +118,13 @@ class Tally:
                 return scored(repriced(run.events(attempt), priced_by), attempt, classes)
             except BrokenLog as error:
                 log.warning("%s/%s is left out: %s.", run.url, attempt, error)
-                self._seen.add(attempt)
+                self._torn.add(attempt)
                 return None
 
         with ThreadPoolExecutor(_READERS if run.folder.remote else 1) as readers:
-            for score in filter(None, readers.map(read_one, new)):
-                self.add(score)
+            for batch in in_batches(sorted(unread), _READ_AT_ONCE):
+                for score in filter(None, readers.map(read_one, batch)):
+                    self.add(score)
 
 
 def _rank(score: EpisodeScore) -> tuple[bool, str]:

@@ -1,5 +1,6 @@
 """From the scores of episodes to the results of a run."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import attrs
@@ -7,19 +8,21 @@ import attrs
 from fairpair.analysis.scores import EpisodeScore
 from fairpair.results import tables
 from fairpair.results.aggregate import notes
-from fairpair.results.aggregate.comparisons import compare_modes
+from fairpair.results.aggregate.comparisons import READ_COLUMNS, compare_modes
 from fairpair.results.aggregate.controls import add_controls
-from fairpair.results.aggregate.measures import add_measures, with_measures
+from fairpair.results.aggregate.measures import add_measures, measure_adder
 from fairpair.results.aggregate.modes import summarise_mode
 from fairpair.results.aggregate.money import cost_notes
 from fairpair.results.aggregate.no_action import add_no_action
 from fairpair.results.aggregate.turns import add_turns, user_notes
+from fairpair.results.batched_table import BATCH_ROWS, BatchedTable
 from fairpair.results.decision import add_decisions
 from fairpair.results.gate import GateResult
 from fairpair.results.looks import LookPlan
 from fairpair.results.statistics import ALPHA
 from fairpair.results.summary import Summary
 from fairpair.system.jsontext import Json
+from fairpair.system.spill import in_batches
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,10 +33,20 @@ class Results:
     """Everything that a run publishes."""
 
     summary: Summary
-    episodes: "pd.DataFrame"
-    pairs: "pd.DataFrame"
+    episode_batches: BatchedTable
+    pair_batches: BatchedTable
     validations: dict[str, Json]
     scores: list[EpisodeScore]
+
+    @property
+    def episodes(self) -> "pd.DataFrame":
+        """The table of `episodes.csv`, all in memory."""
+        return self.episode_batches.whole()
+
+    @property
+    def pairs(self) -> "pd.DataFrame":
+        """The table of `pairs.csv`, all in memory."""
+        return self.pair_batches.whole()
 
 
 def aggregate(gated: GateResult, run_url: str, extensions: int = 0) -> Results:
@@ -47,9 +60,6 @@ def aggregate(gated: GateResult, run_url: str, extensions: int = 0) -> Results:
     plan = LookPlan.of(cohort, manifest.cases, extensions)
     look = None if stopped else plan.look(plan.reached(manifest.cases, (s.case for s in scores)))
     alpha = look.alpha if look else ALPHA
-    pairs = gated.pairs.copy()
-    if not comparable:
-        pairs.loc[:, list(tables.COMPARED_COLUMNS)] = None
     by_mode = {mode: [score for score in scores if score.mode == mode] for mode in cohort.modes}
     modes = {
         name: summarise_mode(mode.shape, by_mode[name], alpha)
@@ -57,7 +67,7 @@ def aggregate(gated: GateResult, run_url: str, extensions: int = 0) -> Results:
     }
     models = filter(None, map(cohort.model_for, cohort.modes))
     scripted = any(model.scripted for model in models) or any(score.scripted for score in scores)
-    comparisons = compare_modes(pairs, alpha) if comparable else []
+    comparisons = compare_modes(gated.pairs.whole(READ_COLUMNS), alpha) if comparable else []
     summary = Summary(
         run=run_url,
         name=cohort.name,
@@ -82,5 +92,19 @@ def aggregate(gated: GateResult, run_url: str, extensions: int = 0) -> Results:
     add_turns(summary, scores)
     add_controls(summary, cohort, scores)
     add_no_action(summary, manifest, scores)
-    episodes, pairs = with_measures(gated.episodes, scores), with_measures(pairs, scores)
-    return Results(summary, episodes, pairs, gated.validations, gated.scores)
+    with_measures = measure_adder(scores)
+    episodes = map(tables.episode_table, in_batches(scores, BATCH_ROWS))
+    pairs = gated.pairs if comparable else _withheld(gated.pairs)
+    return Results(
+        summary,
+        BatchedTable(map(with_measures, episodes)),
+        BatchedTable(map(with_measures, pairs)),
+        gated.validations,
+        gated.scores,
+    )
+
+
+def _withheld(pairs: BatchedTable) -> Iterator["pd.DataFrame"]:
+    for batch in pairs:
+        batch.loc[:, list(tables.COMPARED_COLUMNS)] = None
+        yield batch

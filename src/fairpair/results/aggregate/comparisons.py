@@ -14,8 +14,14 @@ from fairpair.results.tables import TAX_COLUMNS, grouped, known_mean, values_of
 if TYPE_CHECKING:
     import pandas as pd
 
-_TOKENS = ["tokens", "baseline_tokens"]
 _TIMED_SHARE = 0.95
+_SIDES = ("success", "tokens", "cost", "uncached_cost", "seconds")
+# What `compare_modes` reads of the table of pairs.
+READ_COLUMNS = (
+    *("case", "mode", "baseline", "unit", "fair", "success_difference"),
+    *(f"{side}{name}" for side in ("", "baseline_") for name in _SIDES),
+    *(f"tax_{name}" for name in TAX_COLUMNS),
+)
 
 
 @dataclass(slots=True)

@@ -1,6 +1,6 @@
 """The numbers that a judge returns under `metrics`, totalled and paired as fairpair's own are."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from fairpair.analysis.scores import EpisodeScore
@@ -41,19 +41,27 @@ def add_measures(summary: Summary, scores: Sequence[EpisodeScore]) -> None:
             )
 
 
-def with_measures(table: "pd.DataFrame", scores: Sequence[EpisodeScore]) -> "pd.DataFrame":
-    """Return a table of episodes or of pairs with a column for each number, on each side."""
+def measure_adder(scores: Sequence[EpisodeScore]) -> Callable[["pd.DataFrame"], "pd.DataFrame"]:
+    """Return what gives rows of episodes or of pairs a column for each number, on each side."""
     import pandas as pd
 
-    by_key = {score.key: score.measures for score in scores}
-    sides = {"": "mode"} | ({"baseline_": "baseline"} if "baseline" in table else {})
-    columns = {}
-    for name in measure_names(scores):
-        for side, mode in sides.items():
+    names = measure_names(scores)
+    by_key = {score.key: score for score in scores if score.measures}
+
+    def with_measures(table: "pd.DataFrame") -> "pd.DataFrame":
+        sides = {"": "mode"} | ({"baseline_": "baseline"} if "baseline" in table else {})
+        measures = {}
+        for side, mode in sides.items() if names else ():
             keys = zip(table["case"], table[mode].fillna(""), table["trial"], strict=True)
-            values = [by_key.get(key, {}).get(name) for key in keys]
-            columns[f"{side}{MEASURE_PREFIX}{name}"] = pd.array(values, "Float64")
-    return pd.concat([table, pd.DataFrame(columns, table.index)], axis=1) if columns else table
+            measures[side] = [by_key[key].measures if key in by_key else {} for key in keys]
+        columns = {
+            f"{side}{MEASURE_PREFIX}{name}": pd.array([row.get(name) for row in rows], "Float64")
+            for name in names
+            for side, rows in measures.items()
+        }
+        return pd.concat([table, pd.DataFrame(columns, table.index)], axis=1) if names else table
+
+    return with_measures
 
 
 def _reading(name: str) -> Reading:

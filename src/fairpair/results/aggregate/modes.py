@@ -24,13 +24,14 @@ def summarise_mode(
     successes = sum(bool(score.outcome.success) for score in scores)
     rate = statistics.success_rate(_outcomes(rated, lambda s: s.unit), alpha)
     scenarios = _outcomes((s for s in scores if s.scenario), lambda s: (s.scenario, s.trial))
-    workers = [worker for score in scores for worker in score.tax.workers]
+    workers = [(w.domain_calls, w.mutations) for score in scores for w in score.tax.workers]
     models: dict[str, set[str]] = defaultdict(set)
     for score in scores:
         for role, names in score.tax.models.items():
             models[role].update(names)
     # An episode that could not count as a success must not add to the price of one.
     tokens, cost = (total([getattr(s.tax, name) for s in rated]) for name in ("tokens", "cost"))
+    taxes = [score.tax for score in scores]
     ambiguous = any(score.outcome.ambiguous_percentage for score in scores)
     return ModeSummary(
         shape=shape,
@@ -49,8 +50,8 @@ def summarise_mode(
         pass_k=statistics.pass_k(_outcomes(rated, lambda s: s.case)),
         tokens_per_success=tokens / successes if tokens is not None and successes else None,
         cost_per_success=cost / successes if cost is not None and successes else None,
-        domain_calls_per_worker=known_mean(worker.domain_calls for worker in workers),
-        mutations_per_worker=total([worker.mutations for worker in workers], known_mean),
+        domain_calls_per_worker=known_mean(calls for calls, _ in workers),
+        mutations_per_worker=total([mutations for _, mutations in workers], known_mean),
         models={role: sorted(names) for role, names in models.items()},
         by_model=by_model(row for score in scores for row in score.tax.by_model),
         grader=by_model(score.tax.grader for score in scores if score.tax.grader),
@@ -60,7 +61,7 @@ def summarise_mode(
         ),
         scores=summarise_axes(scores),
         **{
-            name: total([getattr(s.tax, name) for s in scores], metric.total)
+            name: total([getattr(tax, name) for tax in taxes], metric.total)
             for name, metric in METRICS.items()
         },
     )

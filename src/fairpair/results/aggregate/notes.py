@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 
 from fairpair.analysis.checks.evidence import BYPASS_FIX, listed
 from fairpair.analysis.checks.toolless import toolless_note
@@ -103,8 +104,8 @@ def mode_notes(scores: ByMode, probe: ProbeResult | None) -> Iterator[str]:
         )
     probes = probe.modes.items() if probe else ()
     warnings = [toolless_note(mode, [name]) for mode, found in probes for name in found.toolless]
-    warnings += [warning for own in scores.values() for score in own for warning in score.warnings]
-    yield from list(dict.fromkeys(warnings))[:10]
+    own_warnings = (text for own in scores.values() for score in own for text in score.warnings)
+    yield from list(dict.fromkeys(chain(warnings, own_warnings)))[:10]
     yield from reworded_functions(scores)
     for mode, own in scores.items():
         of = f"of {len(own)} episodes"

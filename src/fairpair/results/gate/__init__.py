@@ -1,14 +1,14 @@
 """The gate: each pair is measured, and the suites' result on those measurements decides."""
 
-from collections.abc import Sequence
-from itertools import compress
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import attrs
 
 from fairpair.analysis.score import with_controls
 from fairpair.analysis.scores import EpisodeScore, ProbeResult
 from fairpair.results import tables
+from fairpair.results.batched_table import BATCH_ROWS, BatchedTable
 from fairpair.results.gate import scorecard
 from fairpair.results.gate.suites import Unmet, built_in_suites, check_suites, validate
 from fairpair.results.measurements import MEASUREMENTS
@@ -19,6 +19,7 @@ from fairpair.results.summary import PROVIDER_STOP, Gate
 from fairpair.spec.cohort import CHECKS
 from fairpair.spec.manifest import Manifest
 from fairpair.system.jsontext import Json
+from fairpair.system.spill import in_batches
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,9 +36,8 @@ class GateResult:
     probe: ProbeResult | None
     stopped: str | None
     gate: Gate
-    ordered: list[EpisodeScore]  # as the rows of `episodes`
-    episodes: "pd.DataFrame"
-    pairs: "pd.DataFrame"
+    ordered: list[EpisodeScore]  # as the rows of `episodes.csv`
+    pairs: BatchedTable
     validations: dict[str, Json]
 
 
@@ -52,20 +52,18 @@ def apply_gate(
 
     Turn `planned` off for episodes from elsewhere, whose cases need not all have every trial.
     """
+    import pandas as pd
+
     cohort, early = manifest.cohort, stopped in ("probe", "canary")
     own_suites, scores = check_suites(cohort), with_controls(scores)
     ordered = _in_order(manifest, scores)
-    episodes = tables.episode_table(ordered)
-    rows = pair_table(cohort, episodes)
-    found = pairs_of(rows, check_modes(ordered, probe, whole=not early), cohort.gate.waive)
+    found = list(pairs_of(cohort, check_modes(ordered, probe, whole=not early)))
     if stopped and not early:
         # What a provider's refusal lost is still to be played, like what is missing.
-        kept = [pair.whole and not (pair.lost and stopped == PROVIDER_STOP) for pair in found]
-        rows, found = rows[kept] if found else rows, list(compress(found, kept))
+        found = [p for p in found if p.whole and not (p.lost and stopped == PROVIDER_STOP)]
     measure_replays(found)
-    count = int(rows["baseline"].count())  # The rows that have one come first.
-    pairs, unpaired = found[:count], found[count:]
-    table = _measured(rows[:count], pairs)
+    pairs, unpaired = ([p for p in found if bool(p.baseline) == paired] for paired in (True, False))
+    measured = _measured(pairs)
 
     paired_modes = max(len(cohort.compared_modes) - 1, 0)
     unpaired_modes = len(cohort.modes) - (paired_modes + 1 if paired_modes else 0)
@@ -82,14 +80,12 @@ def apply_gate(
         return failures
 
     if paired_modes:
-        _mark(pairs, run(table[list(MEASUREMENTS)], built_in_suites(), paired_modes))
-    _fill(table, {check: [pair.status(check) for pair in pairs] for check in CHECKS})
-    _fill(table, {"lost_pairs": ["fail" if p.fails("lost_pairs") else "pass" for p in pairs]})
+        _mark(pairs, run(measured, built_in_suites(), paired_modes))
+    table = BatchedTable(_batches(pairs, measured))
     own_suites = own_suites if paired_modes and not early else {}
-    own_unmet = run(table, own_suites, paired_modes) if own_suites else []
+    own_unmet = run(table.whole(), own_suites, paired_modes) if own_suites else []
     if unpaired or (unpaired_modes and not stopped):
-        alone = _measured(rows[count:], unpaired)[list(MEASUREMENTS)]
-        _mark(unpaired, run(alone, built_in_suites(), unpaired_modes, "unpaired_"))
+        _mark(unpaired, run(_measured(unpaired), built_in_suites(), unpaired_modes, "unpaired_"))
 
     names = dict.fromkeys(each.check for each in unmet)
     unfair = {name: [pair for pair in found if pair.fails(name)] for name in (*CHECKS, *names)}
@@ -126,7 +122,10 @@ def apply_gate(
 
     flawed = {pair for name in failed for pair in unfair[name]}
     fair = [pair.whole and not pair.lost and pair not in flawed for pair in pairs]
-    _fill(table, {"fair": fair})
+    table = BatchedTable(
+        batch.assign(fair=pd.array(flags, "boolean"))
+        for batch, flags in zip(table, in_batches(fair, BATCH_ROWS), strict=True)
+    )
     gate = Gate(
         open=not early and not failed and all(result["success"] for result in validations.values()),
         pairs=len(pairs),
@@ -138,7 +137,7 @@ def apply_gate(
         lost_pairs=[pair.id for pair in pairs if pair.lost],
         reach={mode: scorecard.reach_table(mode, ordered, probe) for mode in cohort.compared_modes},
     )
-    return GateResult(manifest, scores, probe, stopped, gate, ordered, episodes, table, validations)
+    return GateResult(manifest, scores, probe, stopped, gate, ordered, table, validations)
 
 
 def _in_order(manifest: Manifest, scores: Sequence[EpisodeScore]) -> list[EpisodeScore]:
@@ -150,18 +149,30 @@ def _in_order(manifest: Manifest, scores: Sequence[EpisodeScore]) -> list[Episod
     )
 
 
-def _measured(rows: "pd.DataFrame", pairs: list[Pair]) -> "pd.DataFrame":
-    """Return the columns of `pairs.csv`. Those that follow from the suites' result are empty."""
-    table = rows.reset_index(drop=True).reindex(columns=list(tables.PAIR_COLUMNS))
-    _fill(table, {name: list(map(measure, pairs)) for name, measure in MEASUREMENTS.items()})
-    return table.astype(tables.PAIR_COLUMNS)
-
-
-def _fill(table: "pd.DataFrame", columns: dict[str, list[Any]]) -> None:
+def _measured(pairs: Sequence[Pair]) -> "pd.DataFrame":
+    """Return the measurements, which are small enough for a suite to see all rows at once."""
     import pandas as pd
 
-    for name, values in columns.items():
-        table[name] = pd.Series(values, dtype=tables.PAIR_COLUMNS[name])
+    def of(batch: Sequence[Pair]) -> "pd.DataFrame":
+        rows = ({name: measure(pair) for name, measure in MEASUREMENTS.items()} for pair in batch)
+        return tables.to_frame(rows, {name: tables.PAIR_COLUMNS[name] for name in MEASUREMENTS})
+
+    return pd.concat(map(of, in_batches(pairs, BATCH_ROWS)), ignore_index=True)
+
+
+def _batches(pairs: Sequence[Pair], measured: "pd.DataFrame") -> Iterator["pd.DataFrame"]:
+    """Yield the rows of `pairs.csv`, with `fair` still empty."""
+    import pandas as pd
+
+    def statuses(pair: Pair) -> dict[str, str | None]:
+        lost = "fail" if pair.fails("lost_pairs") else "pass"
+        return {check: pair.status(check) for check in CHECKS} | {"lost_pairs": lost}
+
+    columns = {name: tables.PAIR_COLUMNS[name] for name in (*CHECKS, "lost_pairs", "fair")}
+    for number, batch in enumerate(in_batches(pairs, BATCH_ROWS)):
+        own = measured.iloc[number * BATCH_ROWS :].head(BATCH_ROWS).reset_index(drop=True)
+        parts = [pair_table(batch), tables.to_frame(map(statuses, batch), columns), own]
+        yield pd.concat(parts, axis=1)[list(tables.PAIR_COLUMNS)]
 
 
 def _mark(pairs: list[Pair], unmet: list[Unmet]) -> None:
@@ -170,6 +181,6 @@ def _mark(pairs: list[Pair], unmet: list[Unmet]) -> None:
         # A threshold that fails on the table as a whole, or cannot be applied, clears no pair.
         rows = each.rows or range(0 if each.check == "complete" else len(pairs))
         for row in rows:
-            pairs[row].unmet.add((each.check, each.column))
+            pairs[row].mark(each.check, each.column)
     for pair in pairs:
         pair.excused = pair.lost and not pair.fails("lost_pairs")

@@ -1,12 +1,13 @@
 """The gate in words: which check failed, for which pairs, on what evidence, and what to fix."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from fairpair.analysis.scores import (
     EpisodeScore,
     Finding,
     ProbeResult,
+    Status,
     ToolReach,
     closes_gate,
     tolerated,
@@ -47,32 +48,41 @@ def row_of(
     return _suite_row(name, unmet)
 
 
-def _check_row(name: str, pairs: Sequence[Pair], probe: ProbeResult | None) -> CheckResult:
-    """The worst that episodes, or failing them the probe, showed of one check."""
-    found: list[tuple[str, EpisodeScore | None, Finding]] = [
-        (score.mode, score, finding) for pair in pairs for score, finding in pair.findings(name)
-    ]
-    for mode, probed in probe.modes.items() if probe else ():
+def _evidence(
+    name: str, pairs: Sequence[Pair], probe: ProbeResult | None
+) -> Iterator[tuple[str, EpisodeScore | None, Finding]]:
+    for mode, probed in reversed(probe.modes.items()) if probe else ():
         finding = probed.checks.get(name)
         if finding and closes_gate(name, finding):
-            found.insert(0, (mode, None, finding))
+            yield mode, None, finding
         elif finding and not pairs:
-            found.insert(0, (mode, None, tolerated(finding)))
-    if not found:
+            yield mode, None, tolerated(finding)
+    for pair in pairs:
+        yield from ((score.mode, score, finding) for score, finding in pair.findings(name))
+
+
+def _check_row(name: str, pairs: Sequence[Pair], probe: ProbeResult | None) -> CheckResult:
+    """The worst that episodes, or failing them the probe, showed of one check."""
+    reasons: dict[Status, Counter[str]] = defaultdict(Counter)
+    tools: dict[Status, set[str]] = defaultdict(set)
+    # Each mode's first finding that says where to look, and its first that does not.
+    firsts: dict[tuple[Status, str, bool], tuple[EpisodeScore | None, Finding]] = {}
+    for mode, score, finding in _evidence(name, pairs, probe):
+        reasons[finding.status][finding.reason] += 1
+        tools[finding.status].update(finding.tools)
+        vague = score is not None and not finding.events
+        firsts.setdefault((finding.status, mode, vague), (score, finding))
+    if not reasons:
         return CheckResult(name=name, status="unknown", reason="No episode gave evidence.")
-    status = min((finding.status for _, _, finding in found), key=WORST_FIRST.index)
-    found = [item for item in found if item[2].status == status]
+    status = min(reasons, key=WORST_FIRST.index)
     if status in ("pass", "n/a"):
-        reasons = Counter(finding.reason for _, _, finding in found)
-        reason = reasons.most_common(1)[0][0]
+        reason = reasons[status].most_common(1)[0][0]
         if unjudged := sum(pair.excused and pair.unjudged for pair in pairs if name == "judged"):
             reason = f"{reason.removesuffix('.')}, except in {unjudged} left out as lost."
         return CheckResult(name=name, status=status, reason=reason)
     examples: dict[str, tuple[EpisodeScore | None, Finding]] = {}
-    for mode, score, finding in sorted(
-        found, key=lambda item: bool(item[1]) and not item[2].events
-    ):
-        examples.setdefault(mode, (score, finding))
+    for key in sorted((key for key in firsts if key[0] == status), key=lambda key: key[2]):
+        examples.setdefault(key[1], firsts[key])
     places: dict[str, list[str]] = defaultdict(list)
     for mode, (score, finding) in examples.items():
         places[finding.reason].append(_place(mode, score, finding))
@@ -82,13 +92,13 @@ def _check_row(name: str, pairs: Sequence[Pair], probe: ProbeResult | None) -> C
         reason=" ".join(f"{', '.join(where)}: {reason}" for reason, where in places.items()),
         fix=" ".join(dict.fromkeys(finding.fix for _, finding in examples.values() if finding.fix)),
         modes=list(examples),
-        tools=sorted({tool for _, _, finding in found for tool in finding.tools}),
+        tools=sorted(tools[status]),
     )
 
 
 def _lost_row(pairs: Sequence[Pair]) -> CheckResult:
-    lost = Counter(pair.id.mode for pair in pairs if pair.lost and not pair.excused)
-    totals = Counter(pair.id.mode for pair in pairs)
+    lost = Counter(pair.mode for pair in pairs if pair.lost and not pair.excused)
+    totals = Counter(pair.mode for pair in pairs)
     reasons = [
         f"{mode}: {count} of {totals[mode]} were lost to infrastructure, and at most "
         f"{lost_allowance(totals[mode])} may be left out."
