@@ -71,7 +71,7 @@ def test_a_looser_threshold_lets_pairs_and_the_canary_pass(edit, column):
     check, changed, value = PLANTED[column]
     before = gated(changed)
     assert (before.gate.failed_checks, before.pairs[column].max()) == ([check], value)
-    assert not before.pairs["fair"][0]
+    assert not before.pairs.whole()["fair"][0]
     assert check == "replays" or before.pairs[check][0] in ("fail", "unknown")
     edit(column, max_value=value)
     after = gated(changed)
@@ -115,7 +115,7 @@ def test_a_probe_fails_only_beyond_the_threshold(edit):
     edit("missing_tools", max_value=1)
     assert (probe("a").failed_checks, probe(*"ab").failed_checks) == ([], ["tool_parity"])
     allowed = gated(probe=probe("a"))
-    assert allowed.gate.open and list(allowed.pairs["missing_tools"]) == [1] * 4
+    assert allowed.gate.open and list(allowed.pairs.whole()["missing_tools"]) == [1] * 4
     assert gated(probe=probe(*"ab")).gate.missing_tools == ["a", "b"]
 
 
@@ -130,7 +130,7 @@ def test_it_is_great_expectations_that_decides(edit):
     edit("human_tools", mostly=0.7)
     one, two = (planners(range(n), checks={"unattended": "fail"}) for n in (1, 2))
     assert gated(one).gate.open and proven_faults(one) == []
-    assert list(gated(two).pairs["unattended"]) == ["fail", "fail", "pass", "pass"]
+    assert list(gated(two).pairs.whole()["unattended"]) == ["fail", "fail", "pass", "pass"]
 
 
 def test_one_more_expectation_is_one_more_check(edit):
