@@ -9,7 +9,16 @@ from pathlib import Path
 
 from fairpair.system.telemetry import NO_TELEMETRY
 
-NAMES = ("beside_inspect", "added_time", "under_load", "growth", "start", "replay", "audit")
+NAMES = (
+    "beside_inspect",
+    "added_time",
+    "under_load",
+    "growth",
+    "start",
+    "replay",
+    "audit",
+    "many_episodes",
+)
 
 
 def main(names: list[str]) -> None:

@@ -70,12 +70,12 @@ def test_every_threshold_is_tested_here():
 def test_a_looser_threshold_lets_pairs_and_the_canary_pass(edit, column):
     check, changed, value = PLANTED[column]
     before = gated(changed)
-    assert (before.gate.failed_checks, before.pairs[column].max()) == ([check], value)
+    assert (before.gate.failed_checks, before.pairs.whole()[column].max()) == ([check], value)
     assert not before.pairs.whole()["fair"][0]
-    assert check == "replays" or before.pairs[check][0] in ("fail", "unknown")
+    assert check == "replays" or before.pairs.whole()[check][0] in ("fail", "unknown")
     edit(column, max_value=value)
     after = gated(changed)
-    assert after.gate.open and "fail" not in set(after.pairs.get(check, ()))
+    assert after.gate.open and "fail" not in set(after.pairs.whole().get(check, ()))
     assert after.gate.fair_pairs > before.gate.fair_pairs or check == "lost_pairs"
     assert proven_faults([*sound(4, ["single"]), *changed]) == []
 
@@ -95,7 +95,7 @@ def test_a_tighter_threshold_fails_pairs_and_is_quoted(edit, column, tighter, ch
     edit(column, **tighter)
     after = gated(planners([0], **changed))
     (check,) = after.gate.failed_checks
-    assert after.pairs[check][0] == "fail"
+    assert after.pairs.whole()[check][0] == "fail"
     assert said in reason(after, check)
 
 

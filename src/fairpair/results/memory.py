@@ -65,7 +65,7 @@ def remembered(scores: Sequence[EpisodeScore], probe: ProbeResult | None) -> lis
                     part = "the instruction" if quote in source.instruction else "a reply"
                     reason = (
                         f"It remembers earlier episodes: in case {score.case}, trial "
-                        f'{score.trial}, the {role}\'s first request holds {part} of {name} '
+                        f"{score.trial}, the {role}'s first request holds {part} of {name} "
                         f'("{quote}").'
                     )
                     return Finding(status="fail", reason=reason, fix=_FIX)
