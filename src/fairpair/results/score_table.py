@@ -35,7 +35,7 @@ class _Rows:
     """The instances of one model. Like a pool, it gives each a code."""
 
     def __init__(self, model: type[BaseModel], file: SpillFile) -> None:
-        self._stand_in_class, self._count = _stand_in_class(model), 0
+        self._stored_class, self._count = _stored_class(model), 0
         self.columns: dict[str, tuple[Codes, ValuePool | _Rows]] = {}
         for name, field in model.model_fields.items():
             pool: ValuePool | _Rows
@@ -46,7 +46,7 @@ class _Rows:
             self.columns[name] = Codes(), pool
 
     def put(self, value: Any) -> int:
-        if isinstance(value, _StandIn) and value._rows is self:
+        if isinstance(value, _StoredModel) and value._rows is self:
             return value._code
         return self.add({name: getattr(value, name) for name in self.columns})
 
@@ -61,11 +61,11 @@ class _Rows:
         self._count += 1
         return self._count - 1
 
-    def get(self, code: int) -> "_StandIn":
-        return self._stand_in_class(self, code)
+    def get(self, code: int) -> "_StoredModel":
+        return self._stored_class(self, code)
 
 
-class _StandIn:
+class _StoredModel:
     """Stands in for a model, with its fields and its properties."""
 
     __slots__ = ("_code", "_rows")
@@ -79,7 +79,9 @@ class _StandIn:
 
     def _whole(self) -> BaseModel:
         values = {name: getattr(self, name) for name in self._rows.columns}
-        parts = {name: part._whole() for name, part in values.items() if isinstance(part, _StandIn)}
+        parts = {
+            name: part._whole() for name, part in values.items() if isinstance(part, _StoredModel)
+        }
         return self._model.model_construct(**values | parts)
 
     def __getattr__(self, name: str) -> Any:
@@ -89,7 +91,7 @@ class _StandIn:
         return iter(self._whole())
 
     def __eq__(self, other: object) -> bool:
-        return self._whole() == (other._whole() if isinstance(other, _StandIn) else other)
+        return self._whole() == (other._whole() if isinstance(other, _StoredModel) else other)
 
     def __repr__(self) -> str:
         return repr(self._whole())
@@ -104,9 +106,9 @@ def _same(model: BaseModel) -> BaseModel:
 
 
 @cache
-def _stand_in_class(model: type[BaseModel]) -> type[_StandIn]:
+def _stored_class(model: type[BaseModel]) -> type[_StoredModel]:
     def field(name: str) -> property:
-        def read(row: _StandIn) -> Any:
+        def read(row: _StoredModel) -> Any:
             codes, pool = row._rows.columns[name]
             return pool.get(codes.items[row._code])
 
@@ -115,5 +117,5 @@ def _stand_in_class(model: type[BaseModel]) -> type[_StandIn]:
     members = {name: each for name, each in vars(model).items() if isinstance(each, property)}
     members |= {name: field(name) for name in model.model_fields}
     return type(
-        f"Stored{model.__name__}", (_StandIn,), {"__slots__": (), "_model": model, **members}
+        f"Stored{model.__name__}", (_StoredModel,), {"__slots__": (), "_model": model, **members}
     )
