@@ -76,11 +76,7 @@ def peers(delay: float = 0.0) -> Iterator[str]:
 
 def peer_cohort(folder: Path, url: str, cases: int, concurrency: int) -> Path:
     """One built-in agent on the peers: an episode is 11 model calls and 10 tool calls."""
-    # The peers' judge passes anything, which the gate allows only if nothing need be done.
-    rows = (
-        {"id": f"c{n}", "instruction": f"Read the first records, {n}.", "effect": "none"}
-        for n in range(cases)
-    )
+    rows = ({"id": f"c{n}", "instruction": f"Read the first records, {n}."} for n in range(cases))
     (folder / "cases.jsonl").write_text("\n".join(map(json.dumps, rows)))
     (folder / "cohort.toml").write_text(f"""
         name = "bench"
