@@ -101,6 +101,7 @@ class Launcher:
         server = self._temporary or self._stack.enter_context(TemporaryServer())
         for module in ("fairpair.flows.cohort", *_NEEDED_LATER):
             import_module(module)
+        self._stack.enter_context(_no_events())
         self._use({"PREFECT_API_URL": server.wait(), **_TEMPORARY_CLIENT})
 
     def _use(self, values: dict[str, Any]) -> None:
@@ -115,6 +116,19 @@ def _configured_server() -> str | None:
     from prefect.settings import get_current_settings
 
     return get_current_settings().api.url
+
+
+@contextmanager
+def _no_events() -> Iterator[None]:
+    """The temporary server keeps none, so sending them would only cost both sides CPU."""
+    from prefect.events.clients import NullEventsClient
+    from prefect.events.worker import EventsWorker
+
+    EventsWorker.set_client_override(NullEventsClient)
+    try:
+        yield
+    finally:
+        EventsWorker.set_client_override(None)
 
 
 def _check_reachable(url: str) -> None:
