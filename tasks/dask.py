@@ -8,15 +8,15 @@ from typing import Any
 
 import attrs
 
-from fairpair.episode.stack import Stack
+from fairpair.providers.http import RateLimiter
 from fairpair.runs.player import Played, Player
-from fairpair.runs.preflight import check_keys, check_programs
 from fairpair.runs.schedule import Slot
 from fairpair.runs.tally import Tally
+from fairpair.runs.workers.joining import joined_stack
 from fairpair.spec.load import load_cohort
 from fairpair.store.run_folder import RunFolder, episode_folder
 from fairpair.system import network
-from fairpair.system.errors import FairpairError, StoreError, WorldError
+from fairpair.system.errors import FairpairError, StoreError
 
 _NEEDS = (
     "Each Dask worker needs the same fairpair, the cohort's folder at the same path, the key "
@@ -81,13 +81,9 @@ class _WorkerStack:
                 run = RunFolder.existing(self._remote.url)
                 manifest = run.manifest()
                 cohort = load_cohort(manifest.cohort_path, manifest.overrides)
-                check_keys(cohort)
-                check_programs(cohort)
-                stack = Stack(cohort, self._remote.workers, run.url, manifest.fingerprint)
-                self.cleanup.enter_context(stack)
-                if changes := stack.fingerprint.changes(manifest.fingerprint):
-                    self.cleanup.close()
-                    raise WorldError(f"its stack differs from the run's in {changes}")
+                limiter = RateLimiter(self._remote.workers)
+                joining = joined_stack(cohort, run.url, manifest.fingerprint, limiter)
+                stack = self.cleanup.enter_context(joining)
                 self._started = run, Player(stack, run.folder.write)
             return self._started
 

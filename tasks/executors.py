@@ -15,8 +15,9 @@ from prefect.task_runners import TaskRunner
 
 from fairpair.analysis.scores import EpisodeScore
 from fairpair.runs.fan_out import Executor
-from fairpair.runs.player import Played, Player
+from fairpair.runs.player import Played
 from fairpair.runs.schedule import Slot
+from fairpair.runs.workers.pool import ProcessPool
 from fairpair.runs.workspace import Workspace
 from fairpair.tasks.dask import dask_cluster
 from fairpair.tasks.episode import EpisodeTaskRun, Plays, episode
@@ -34,12 +35,12 @@ def executor_for(workspace: Workspace) -> Iterator[Executor]:
             yield _DaskExecutor(cluster, player, workspace, halt)
         return
     gc.freeze()  # A full collection of what Prefect and Great Expectations loaded stalls agents.
-    with ThreadPoolExecutor(stack.concurrency) as threads:
+    pool = ProcessPool(stack, workspace.run.url, workspace.outbox.put, workspace.episodes_left)
+    with ThreadPoolExecutor(stack.concurrency) as threads, pool:
         try:
-            local = Player(stack, workspace.outbox.put)
-            yield _LocalExecutor(threads, local, workspace, local.halt)
+            yield _LocalExecutor(threads, pool, workspace, pool.halt)
         except BaseException:
-            stack.runner.cancel()  # Or leaving the pool would wait for every agent.
+            stack.runner.cancel()  # Or leaving the threads would wait for every agent.
             raise
         finally:
             gc.unfreeze()

@@ -20,11 +20,11 @@ from fairpair.system.arrivals import DatedResponse
 class Providers:
     """Makes providers that share connections and rate limits. Start and close it on one loop."""
 
-    def __init__(self, cases: Sequence[Case], sharers: int, folder: Path) -> None:
+    def __init__(self, cases: Sequence[Case], limiter: RateLimiter, folder: Path) -> None:
         self._folder = folder
         self._tokens: dict[object, TokenSource] = {}
         self._cases = cases
-        self._limiter = RateLimiter(sharers)
+        self._limiter = limiter
         self._scripted_urls: dict[float, str] = {}
         self._cleanup = AsyncExitStack()
         self._lock = threading.Lock()

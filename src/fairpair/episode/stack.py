@@ -4,6 +4,7 @@ import logging
 import secrets
 import shutil
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack, nullcontext
@@ -33,6 +34,7 @@ from fairpair.episode.services.places import Places
 from fairpair.episode.side_call import SideReply, ask_about
 from fairpair.episode.simulated_user import user_for
 from fairpair.events import Event, Started, Tool
+from fairpair.providers.http import RateLimiter
 from fairpair.providers.prices import load_prices
 from fairpair.recorder.server import Recorder
 from fairpair.spec.case import Case
@@ -55,7 +57,7 @@ log = logging.getLogger(__name__)
 class Stack:
     """Builds a cohort's episodes. Making one only reads files; entering it starts everything.
 
-    `sharers` is the number of processes that divide each provider's rate limit. `run` is the URL
+    `limiter` keeps the providers' rate limits, where other processes share them. `run` is the URL
     of the run's folder, and `earlier` the fingerprint that is stored there already. `hooks` takes
     the values of the templates, and runs after the recorder has started and before the world.
     """
@@ -63,7 +65,7 @@ class Stack:
     def __init__(
         self,
         cohort: Cohort,
-        sharers: int = 1,
+        limiter: RateLimiter | None = None,
         run: str | None = None,
         earlier: Fingerprint | None = None,
         hooks: Callable[[Mapping[str, str]], AbstractContextManager[object]] = nullcontext,
@@ -87,14 +89,15 @@ class Stack:
             1 if self.world.exclusive or external_modes(cohort) else cohort.concurrency
         )
         self._world_policy = self.world.policy()
-        policy = self._policy = policy_of(cohort, self._world_policy)
+        policy = self.policy = policy_of(cohort, self._world_policy)
         self._prompts = {name: prompts_for(mode, policy) for name, mode in cohort.modes.items()}
         given = {name: descriptions_of(cohort, name) for name in cohort.modes}
         self.descriptions = defaultdict[str, dict[str, str]](dict, given)
         talking = cohort.modes if any(case.is_conversation for case in self.cases) else {}
         for name, mode in talking.items():
             self._prompts[name + IN_CONVERSATION] = prompts_for(mode, policy, talking=True)
-        self._providers = Providers(self.cases, sharers, cohort.folder)
+        self.limiter = limiter or RateLimiter()
+        self._providers = Providers(self.cases, self.limiter, cohort.folder)
 
     def __enter__(self) -> Self:
         with ExitStack() as cleanup:
@@ -183,6 +186,14 @@ class Stack:
         """Delete the folders of the modes with a memory, once no episode is left to play."""
         shutil.rmtree(self._memories, ignore_errors=True)
 
+    def loop_cpu(self) -> float:
+        """Return the CPU-seconds that the recorder and the built-in agents have used."""
+
+        async def used() -> float:
+            return time.thread_time()
+
+        return self._loop.run(used())
+
     def play(self, case: Case, mode: str, trial: int = 1) -> list[Event]:
         """Run an episode as the cohort describes it, and return its log."""
         return self.runner.run(self.episode(case, mode, trial))
@@ -250,7 +261,7 @@ class Stack:
         sandbox = self._sandbox(name) if cohort.is_sandboxed(name) else None
         withheld, host = keys.agents_withheld(cohort), cohort.recorder.host
         program = Program(
-            mode, cohort.folder, withheld, memory, sandbox, host, self.echo, self._policy
+            mode, cohort.folder, withheld, memory, sandbox, host, self.echo, self.policy
         )
         if mode.service:
             return ServiceAgent(cohort, name, program, self._places, probing)

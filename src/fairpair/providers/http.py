@@ -1,6 +1,7 @@
 """A provider over HTTP: the real key, shared rate limits, retries and redirects."""
 
 import asyncio
+import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
@@ -40,13 +41,25 @@ class RateLimiter:
 
     sharers: int = 1
     _next_free: dict[str, float] = field(default_factory=dict)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def reserve(self, provider: str, per_minute: float) -> float:
+        """Take the provider's next turn, from any thread, and return its `time.monotonic`."""
+        with self._lock:
+            turn = max(time.monotonic(), self._next_free.get(provider, 0.0))
+            self._next_free[provider] = turn + 60 * self.sharers / per_minute
+        return turn
+
+    async def turn(self, provider: str, per_minute: float) -> float:
+        """Return when this request may be sent. A worker process asks the run's process."""
+        return self.reserve(provider, per_minute)
 
     async def wait(self, provider: str, per_minute: float, clock: Clock) -> None:
         """Wait for this request's turn, off the clock."""
         now = time.monotonic()
-        turn = max(now, self._next_free.get(provider, now))
-        self._next_free[provider] = turn + 60 * self.sharers / per_minute
-        await _pause(clock, now, turn - now)
+        with clock.paused(now):
+            turn = await self.turn(provider, per_minute)
+            await _pause(clock, now, turn - time.monotonic())
 
 
 @dataclass(frozen=True, slots=True)

@@ -88,6 +88,7 @@ class Workspace:
             state = attrs.evolve(self.collect(state), probe=run.probe())
             run.folder.delete(SUMMARY)
         done = plan.episodes - len(state.missing(state.canary + state.rest))
+        self.episodes_left = plan.episodes - done
         progress.report(done, plan.episodes)
         return attrs.evolve(state, played=done)
 

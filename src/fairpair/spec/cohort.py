@@ -101,6 +101,14 @@ class Runner(Spec):
 
     dask: str | None = None
     """A Dask scheduler's address, such as `tcp://scheduler:8786`."""
+    processes: Count | None = None
+    """Processes that play episodes here. If left out, there is one until it is short of CPU."""
+
+    @model_validator(mode="after")
+    def _one_place(self) -> Self:
+        if self.dask and self.processes:
+            raise ValueError("give dask or processes, not both: a cluster has its own workers")
+        return self
 
 
 class Export(Spec):

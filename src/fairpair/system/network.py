@@ -18,22 +18,20 @@ DIRECT = dict.fromkeys(("all://127.0.0.1", "all://localhost", "all://[::1]", "al
 _BUNDLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE")
 # Below the ports of outgoing connections, one of which could take it before a program starts.
 _PORTS = range(20_000, 32_000)
-_promised: set[int] = set()
 
 
 @contextmanager
 def free_port() -> Iterator[int]:
-    """Give a port that is free now, and that this process gives nobody else in the block."""
-    while True:
-        if (port := secrets.choice(_PORTS)) not in _promised:
+    """Give a port that is free now, and that no process of fairpair gives out in the block."""
+    # The promise is a UDP port that stands for it, which the system frees however we end.
+    with socket.socket(type=socket.SOCK_DGRAM) as promise:
+        while True:
+            port = secrets.choice(_PORTS)
             with suppress(OSError), socket.socket() as trial:
                 trial.bind(("127.0.0.1", port))
-                _promised.add(port)
+                promise.bind(("127.0.0.1", port + len(_PORTS)))
                 break
-    try:
         yield port
-    finally:
-        _promised.discard(port)
 
 
 def address_of(url: str) -> tuple[str, int]:

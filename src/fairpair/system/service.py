@@ -26,6 +26,7 @@ class Service:
         env: Mapping[str, str] | None = None,
         log: Path | None = None,
         status_file: Path | None = None,
+        pass_fds: Sequence[int] = (),
     ) -> None:
         self._log: IO[bytes] = log.open("a+b") if log else tempfile.TemporaryFile()  # noqa: SIM115
         self._status_file = status_file
@@ -36,6 +37,7 @@ class Service:
             stdin=subprocess.DEVNULL,
             stdout=self._log,
             stderr=self._log,
+            pass_fds=pass_fds,
             start_new_session=True,
         )
 
