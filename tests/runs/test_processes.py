@@ -78,6 +78,11 @@ def test_a_worker_plays_whole_pairs_on_the_runs_terms_and_its_death_loses_none(
     tmp_path, monkeypatch, caplog
 ):
     monkeypatch.setenv("THE_KEY", key := "sk-a-key-that-a-block-gave-us")
+    (tmp_path / "sitecustomize.py").write_text(
+        "import logging, os, signal\nwarn = logging.getLogger('fairpair.episode').warning\n"
+        "signal.signal(signal.SIGUSR1, lambda *_: warn('100% of ' + os.environ['THE_KEY']))"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     up = '[stack]\nup = [["sh", "-c", "echo up >> ups"]]'
     with errands_model(stumble=0) as model:
         more = {"more": f"{TWO}\n{up}", "model": 'api_key_env = "THE_KEY"'}
@@ -85,6 +90,9 @@ def test_a_worker_plays_whole_pairs_on_the_runs_terms_and_its_death_loses_none(
         with spread(cohort, lambda: cohort.write_text("not a cohort any more")) as run:
             (worker,) = workers_of()
             assert key not in worker.environ().values()
+            worker.send_signal(signal.SIGUSR1)
+            wait_until(lambda: "100% of " in caplog.text)
+            assert key not in caplog.text
             scores = run.play(run.slots())
             assert 0 < len(run.here) < 12 and len({slot.case for slot in run.here}) * 2 == len(
                 run.here

@@ -5,14 +5,15 @@ import gc
 import logging
 import os
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 from multiprocessing.connection import Connection
 
 from fairpair.episode.stack import Stack
 from fairpair.providers.http import RateLimiter
-from fairpair.runs.player import Player
+from fairpair.runs.player import Played, Player
+from fairpair.runs.schedule import Slot
 from fairpair.runs.workers.joining import joined_stack
 from fairpair.system.channel import Channel
 from fairpair.system.errors import FairpairError
@@ -46,13 +47,15 @@ class _Stop(Exception):
 def _serve(channel: Channel, stack: Stack) -> None:
     player = Player(stack, None, tests_reset=False, on_halt=partial(channel.tell, "halt"))
 
+    def play(slot: Slot, last_try: bool) -> Future[Played]:
+        return threads.submit(player.play, slot, last_try)
+
     def stop() -> None:
         stack.runner.cancel()  # First, or an agent could fail for want of a turn.
         raise _Stop
 
     with ThreadPoolExecutor(stack.concurrency) as threads, suppress(_Stop):
         channel.tell("ready")
-        play = partial(threads.submit, player.play)
         channel.serve({"play": play, "halt": player.halt, "stop": stop})
         stop()  # The run's process is gone.
 
