@@ -78,5 +78,6 @@ class Providers:
         with self._lock:
             if stumble not in self._scripted_urls:
                 server = ScriptedModel(Solver(self._cases, stumble=stumble))
+                server.keeps_ledger = False  # Nobody reads it, and it would grow with the run.
                 self._scripted_urls[stumble] = self._cleanup.enter_context(server).base_url
         return self._scripted_urls[stumble]

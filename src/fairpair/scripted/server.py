@@ -91,6 +91,7 @@ class ScriptedModel:
     ) -> None:
         self.policy = policy
         self.ledger: list[Billed] = []
+        self.keeps_ledger = True
         self.requests = 0  # billed or not
         self.clients: set[str] = set()  # the headers by which callers named their software
         self._headers = {SCRIPTED_HEADER: "1"} if announce else {}
@@ -168,7 +169,8 @@ class ScriptedModel:
         message = Message("assistant", turn.text, tuple(map(self._tool_call, turn.calls)))
         usage = turn.usage or _count_tokens(request, message)
         response_id = f"resp_{next(self._numbers):08d}"
-        self.ledger.append(Billed(turn.label, usage, request.model, _key(http), response_id))
+        if self.keeps_ledger:
+            self.ledger.append(Billed(turn.label, usage, request.model, _key(http), response_id))
         if dialect.route == "responses" and body.get("store") is not False:
             # As at OpenAI, instructions are not carried over to the next request.
             self._store(response_id, (*request.messages[instructions:], message), ())
