@@ -53,6 +53,7 @@ nav:
       - replay.md
       - tool-descriptions.md
       - audit.md
+      - querying.md
   - How to operate it:
       - runs.md
       - nightly.md

@@ -114,7 +114,9 @@ def to_frame(rows: Iterable[Mapping[str, Any]], columns: Mapping[str, str]) -> "
     for row in rows:
         for name, column in values.items():
             column.append(row.get(name))
-    return pd.DataFrame(values, dtype=object).astype(dict(columns))
+    # Where pyarrow is installed, pandas would hold text in it, and that refuses a lone surrogate.
+    types = {name: "string[python]" if dtype == _TEXT else dtype for name, dtype in columns.items()}
+    return pd.DataFrame(values, dtype=object).astype(types)
 
 
 def values_of(frame: "pd.DataFrame", name: str) -> list[Any]:

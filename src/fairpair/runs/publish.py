@@ -12,6 +12,7 @@ from fairpair.results.aggregate import Results, aggregate
 from fairpair.results.aggregate.turns import turn_table
 from fairpair.results.batched_table import BATCH_ROWS
 from fairpair.results.gate import check_suites
+from fairpair.results.parquet import to_parquet
 from fairpair.results.summary import Summary
 from fairpair.results.tables import batches_to_csv
 from fairpair.runs.early_stop import DECISION_STOP, gate_run
@@ -26,7 +27,9 @@ from fairpair.store.explanations import stored_explanations
 from fairpair.store.lock import locked
 from fairpair.store.run_folder import (
     EPISODES,
+    EPISODES_PARQUET,
     PAIRS,
+    PAIRS_PARQUET,
     REPORT,
     SUMMARY,
     TURNS,
@@ -51,6 +54,8 @@ def publish(run: RunFolder, results: Results) -> None:
         write(name, jsontext.encode(result))
     write(EPISODES, batches_to_csv(results.episode_batches))
     write(PAIRS, batches_to_csv(results.pair_batches))
+    write(EPISODES_PARQUET, to_parquet(results.episode_batches, results.manifest, summary))
+    write(PAIRS_PARQUET, to_parquet(results.pair_batches, results.manifest, summary))
     if any(score.tax.by_turn for score in scores):
         batches = in_batches(sorted(scores, key=lambda score: score.key), BATCH_ROWS)
         write(TURNS, batches_to_csv(map(turn_table, batches)))

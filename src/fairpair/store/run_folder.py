@@ -27,6 +27,8 @@ MANIFEST = "manifest.json"
 PROBE = "probe.json"
 EPISODES = "episodes.csv"
 PAIRS = "pairs.csv"
+# Never copied to `earlier/`, so that no glob counts a run twice.
+EPISODES_PARQUET, PAIRS_PARQUET = "episodes.parquet", "pairs.parquet"
 TURNS = "turns.csv"  # only in a run with conversations
 REPORT = "report.html"
 SUMMARY = "summary.json"  # Written last: a run without it is not complete.

@@ -21,6 +21,7 @@ from fairpair.results.gate import GateResult
 from fairpair.results.looks import LookPlan
 from fairpair.results.statistics import ALPHA
 from fairpair.results.summary import Summary
+from fairpair.spec.manifest import Manifest
 from fairpair.system.jsontext import Json
 from fairpair.system.spill import in_batches
 
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 class Results:
     """Everything that a run publishes."""
 
+    manifest: Manifest
     summary: Summary
     episode_batches: BatchedTable
     pair_batches: BatchedTable
@@ -96,6 +98,7 @@ def aggregate(gated: GateResult, run_url: str, extensions: int = 0) -> Results:
     episodes = map(tables.episode_table, in_batches(scores, BATCH_ROWS))
     pairs = gated.pairs if comparable else _withheld(gated.pairs)
     return Results(
+        manifest,
         summary,
         BatchedTable(map(with_measures, episodes)),
         BatchedTable(map(with_measures, pairs)),
