@@ -1,9 +1,11 @@
 """The client of users' MCP servers, against the official SDK's server in each of its forms."""
 
+import asyncio
 import subprocess
 import sys
 import tempfile
 import threading
+import time
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
@@ -12,6 +14,7 @@ import uvicorn
 
 from fairpair.spec.world import ServerSpec
 from fairpair.system import processes
+from fairpair.system.delays import Delays, waiting_for
 from fairpair.system.errors import WorldError
 from fairpair.system.threads import LoopThread
 from fairpair.worlds.hooks import run_hook
@@ -198,3 +201,25 @@ def test_url_hooks_share_a_connection_and_no_cookies(site, tmp_path):
 def test_a_world_without_oauth_does_not_import_the_sdk():
     code = "import sys, fairpair.worlds.mcp.session; sys.exit('mcp' in sys.modules)"
     assert subprocess.call([sys.executable, "-c", code]) == 0
+
+
+@pytest.mark.parametrize(
+    ("form", "version"), [("events", "2025-11-25"), ("json", STATELESS), ("sse", "2024-11-05")]
+)
+def test_a_reply_that_waits_unread_is_dated_by_its_arrival_or_not_at_all(site, loop, form, version):
+    async def call_while_blocked(connection):
+        with Delays().serving(None), waiting_for("world") as wait:
+            arguments = {"text": "hi", "seconds": 0.3}
+            call = asyncio.create_task(connection.call("echo", arguments, RequestOptions(), False))
+            while not wait.sent:
+                await asyncio.sleep(0)
+            time.sleep(1.5)
+            await call
+        return wait
+
+    with connected(site, loop, form, version) as client:
+        wait = loop.run(call_while_blocked(client.connection))
+    if form == "sse":  # The answer to its POST is not the tool's.
+        assert wait.answered is None
+    else:
+        assert wait.sent + 0.28 < wait.answered < wait.ended - 0.1

@@ -5,12 +5,11 @@ import socket
 import struct
 import sys
 import time
-from typing import Any
 
 import aiohttp
 from aiohttp.connector import Connection
 
-from fairpair.system.delays import PeerWait, current_wait
+from fairpair.system.delays import current_wait, note_request
 
 _LAST_DATA_RECV = struct.Struct("=52xI")  # milliseconds ago, in Linux's `struct tcp_info`
 _CLOCK_MONOTONIC_COARSE = 6
@@ -38,8 +37,8 @@ class DatedResponse(aiohttp.ClientResponse):
 
     async def start(self, connection: Connection) -> aiohttp.ClientResponse:
         self._transport = connection.transport
-        if (wait := current_wait()) and wait.sent is None:
-            asyncio.get_running_loop().call_soon(_sent, wait)  # after the task that writes the body
+        if wait := current_wait():  # The task that writes the body has its turn first.
+            asyncio.get_running_loop().call_soon(note_request, wait)
         await super().start(connection)
         self.content.on_eof(self._complete)
         return self
@@ -53,11 +52,7 @@ class DatedResponse(aiohttp.ClientResponse):
         return last_arrival(self._transport) if self._transport else self._arrived
 
 
-def note_answer(response: Any) -> None:
+def note_answer(response: aiohttp.ClientResponse) -> None:
     """End the current wait for a peer at the time when this response's latest bytes came."""
     if wait := current_wait():
         wait.answered = response.arrived() if isinstance(response, DatedResponse) else None
-
-
-def _sent(wait: PeerWait) -> None:
-    wait.sent = wait.sent or time.monotonic()

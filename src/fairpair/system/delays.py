@@ -90,6 +90,12 @@ def current_wait() -> PeerWait | None:
     return request.wait if request and request.wait and not request.wait.ended else None
 
 
+def note_request(wait: PeerWait | None) -> None:
+    """Note that a request has just left for the peer. An earlier answer no longer ends the wait."""
+    if wait and not wait.ended:
+        wait.sent, wait.answered = wait.sent or time.monotonic(), None
+
+
 class Delays:
     """Keeps the times of an episode's requests, and works out which part of them was ours."""
 

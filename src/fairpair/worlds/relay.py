@@ -65,11 +65,7 @@ class Relay(ABC):
 
     servers: tuple[str, ...] = ()  # the names, if there are several
     listener: Listener | None = None
-
-    @property
-    def process_ids(self) -> tuple[int, ...]:
-        """The processes of the servers that were started for this session."""
-        return ()
+    process_ids: tuple[int, ...] = ()  # of the servers that were started for this session
 
     @abstractmethod
     def greeting(self, server: str) -> Json:

@@ -46,6 +46,7 @@ class Connection:
     def __init__(self, loop: LoopThread, transports: Sequence[Transport], seconds: float) -> None:
         self.tools: dict[str, Tool] = {}
         self.listener: Callable[[str, Json], None] = lambda method, params: None
+        self.process_ids = tuple(pid for each in transports for pid in each.process_ids)
         self._loop = loop
         self._log_level = "debug"
         self._stale = self._called = False

@@ -8,6 +8,7 @@ from yarl import URL
 
 from fairpair.providers import sse, upstream
 from fairpair.system import limits
+from fairpair.system.arrivals import DatedResponse
 from fairpair.system.errors import WorldError
 from fairpair.worlds.mcp.transport import HttpFault
 
@@ -37,6 +38,7 @@ class WorldClient:
         self._authorize = authorize
         self._admitted = False
         self._http = aiohttp.ClientSession(
+            response_class=DatedResponse,
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS),
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=30),
             cookie_jar=aiohttp.CookieJar(unsafe=True, quote_cookie=False),

@@ -10,6 +10,7 @@ from yarl import URL
 
 from fairpair.providers import sse, upstream
 from fairpair.system import jsontext
+from fairpair.system.arrivals import note_answer
 from fairpair.system.errors import WorldError
 from fairpair.system.jsontext import Json
 from fairpair.worlds.mcp.http_client import Authorize, WorldClient, as_fault, events_of, refusal
@@ -62,6 +63,7 @@ class StreamableHttp(Transport):
             return await self._streamed_reply(response)
         with as_fault():
             reply = read_message(await response.read())
+        note_answer(response)
         if response.status == 404 and self._session:
             # A session that is lost may have taken the episode's state with it.
             raise refusal(response, "its MCP server is gone: it no longer knows our session")
@@ -140,6 +142,7 @@ class StreamableHttp(Transport):
                     if event.name not in _MESSAGE_EVENTS or not event.data:
                         continue
                     if (message := read_message(event.data)) and "method" not in message:
+                        note_answer(response)
                         return (reply := message)
                     if message and (answer := self.handle(message)):
                         await self._answer(answer)

@@ -39,6 +39,7 @@ class ServerGroup(Relay):
     ) -> None:
         self.servers = tuple(filter(None, connections))
         self.tools: dict[str, Tool] = {}
+        self.process_ids = tuple(pid for each in connections.values() for pid in each.process_ids)
         self._loop = loop
         self._connections = connections
         self._spec = spec

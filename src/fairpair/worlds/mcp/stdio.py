@@ -11,6 +11,7 @@ from typing import TextIO
 from fairpair.spec.mcp_config import is_shell_line
 from fairpair.spec.world import ServerSpec
 from fairpair.system import jsontext, processes, threads, variables
+from fairpair.system.delays import current_wait, note_request
 from fairpair.system.errors import WorldError
 from fairpair.system.jsontext import Json
 from fairpair.worlds.mcp.transport import SharedStream
@@ -51,6 +52,7 @@ class StdioTransport(SharedStream, asyncio.Protocol):
             )
         except (OSError, ValueError) as error:
             raise WorldError(str(error)) from None
+        self.process_ids = (self._process.pid,)
         self._input: asyncio.WriteTransport | None = None
         self._output: asyncio.ReadTransport | None = None
         self._line: list[bytes] = []
@@ -62,6 +64,7 @@ class StdioTransport(SharedStream, asyncio.Protocol):
 
     async def send(self, message: Json) -> None:
         self._write(message)
+        note_request(current_wait())
 
     def _write(self, message: Json) -> None:
         if self._input and not self._input.is_closing():

@@ -36,6 +36,7 @@ class Transport(ABC):
     # Whether each request has an HTTP response of its own, which the client can hang up on.
     has_request_streams = False
     version: str | None = None  # of the protocol, once a handshake has settled it
+    process_ids: tuple[int, ...] = ()  # of the server, if it was started for this transport
 
     def __init__(self) -> None:
         self.handle: Handler = lambda message: None
