@@ -1,6 +1,5 @@
 """Gemini's dialect, on the bytes that Google's own client sends and reads."""
 
-import json
 
 import httpx
 import pytest
@@ -76,10 +75,10 @@ def test_a_stream_without_alt_sse_is_one_array():
         url = f"{model.base_url}/models/m:streamGenerateContent"
         answer = httpx.post(url, json={}, trust_env=False)
     chunks = [types.GenerateContentResponse.model_validate(chunk) for chunk in answer.json()]
-    reply = DIALECT.read_whole(answer.content)
+    reply = DIALECT.read_whole(answer.json())
     assert len(chunks) > 1 and reply.message.text == "".join(c.text for c in chunks) == "word " * 40
     assert (reply.usage, reply.error) == (Usage(9, 5), None)
-    failed = DIALECT.read_whole(json.dumps([answer.json()[0], DIALECT.write_error(503, "no")]))
+    failed = DIALECT.read_whole([answer.json()[0], DIALECT.write_error(503, "no")])
     assert (failed.error, failed.error_code, failed.usage) == ("no", "503 UNAVAILABLE", None)
 
 

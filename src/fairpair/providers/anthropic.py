@@ -5,7 +5,7 @@ from dataclasses import astuple, replace
 from itertools import groupby
 from typing import Any
 
-from fairpair.events import Iteration, Message, ToolCall, Usage
+from fairpair.events import Iteration, Message, Tool, ToolCall, Usage
 from fairpair.providers import fields, sse
 from fairpair.providers.dialect import Dialect, Reply, Request, StreamReader
 from fairpair.providers.fields import count, string, table, tables
@@ -36,15 +36,15 @@ class AnthropicMessages(Dialect):
     def read_request(self, body: Json) -> Request:
         system = fields.text_of(body.get("system"), "system")
         messages = [Message("system", system)] if system else []
-        for entry in tables(body.get("messages")):
-            messages += _messages(entry)
+        for each in fields.read_each(body.get("messages"), _entry_messages):
+            messages += each
         choice = table(body.get("tool_choice"))
         output_format = table(body.get("output_config")).get("format") or body.get("output_format")
         thread = table(body.get("thread"))
         return Request(
             model=string(body.get("model")) or None,
             messages=tuple(messages),
-            tools=fields.tools_of(tables(body.get("tools")), "input_schema"),
+            tools=tuple(filter(None, fields.read_each(body.get("tools"), _tool))),
             stream=bool(body.get("stream")),
             previous_response_id=string(thread.get("previous_message_id")) or None,
             output_schema=table(table(output_format).get("schema")) or None,
@@ -114,6 +114,14 @@ class AnthropicMessages(Dialect):
     def write_error(self, status: int, message: str) -> Json:
         kind = _ERROR_TYPES.get(status, "api_error" if status >= 500 else "invalid_request_error")
         return {"type": "error", "error": {"type": kind, "message": message}}
+
+
+def _tool(entry: Json) -> Tool | None:
+    return fields.tool_of(fields.name_of(entry), entry, "input_schema")
+
+
+def _entry_messages(entry: Json) -> tuple[Message, ...]:
+    return tuple(_messages(entry))
 
 
 def _messages(entry: Json) -> Iterator[Message]:

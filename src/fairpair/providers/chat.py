@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from fairpair.events import Message, ToolCall, Usage
+from fairpair.events import Message, Tool, ToolCall, Usage
 from fairpair.events.content import Speaker
 from fairpair.providers import fields, openai, sse
 from fairpair.providers.dialect import Dialect, Reply, Request, StreamReader
@@ -29,16 +29,14 @@ class ChatCompletions(Dialect):
     route = "chat/completions"
 
     def read_request(self, body: Json) -> Request:
-        offered = map(_definition, tables(body.get("tools")) + tables(body.get("functions")))
+        offered = fields.read_each(body.get("tools"), _tool)
+        offered += fields.read_each(body.get("functions"), _tool)
         choice = body.get("tool_choice") or body.get("function_call")
         output_format = table(table(body.get("response_format")).get("json_schema"))
         return Request(
             model=string(body.get("model")) or None,
-            messages=tuple(
-                _message(entry, fields.speaker_of(entry.get("role")))
-                for entry in tables(body.get("messages"))
-            ),
-            tools=fields.tools_of(offered, "parameters"),
+            messages=tuple(fields.read_each(body.get("messages"), _request_message)),
+            tools=tuple(filter(None, offered)),
             stream=bool(body.get("stream")),
             output_schema=table(output_format.get("schema")) or None,
             forced_tool=openai.forced_tool(choice, _name),
@@ -122,6 +120,14 @@ def _definition(tool: Json) -> Json:
 
 def _name(tool: Json) -> str:
     return fields.name_of(_definition(tool))
+
+
+def _tool(entry: Json) -> Tool | None:
+    return fields.tool_of(_name(entry), _definition(entry), "parameters")
+
+
+def _request_message(entry: Json) -> Message:
+    return _message(entry, fields.speaker_of(entry.get("role")))
 
 
 def _message(entry: Json, speaker: Speaker) -> Message:

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from fairpair.events import Iteration, Message, Tool, Usage
-from fairpair.system import jsontext
 from fairpair.system.jsontext import Json
 
 _ERROR_TYPES = {401: "authentication_error", 429: "rate_limit_error"}
@@ -99,9 +98,8 @@ class Dialect(Protocol):
     def read_reply(self, body: Json) -> Reply:
         """Return the reply in a body that was not streamed."""
 
-    def read_whole(self, data: bytes) -> Reply | None:
-        """Return the reply in bytes that were not an event stream, or None if they hold none."""
-        body = jsontext.try_loads(data)
+    def read_whole(self, body: Any) -> Reply | None:
+        """Return the reply in any JSON that was not an event stream, or None if it holds none."""
         return self.read_reply(body) if isinstance(body, dict) else None
 
     def stream_reader(self, hide_usage: bool) -> StreamReader:

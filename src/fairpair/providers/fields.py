@@ -1,14 +1,17 @@
 """Reading fields of a body that may have any form."""
 
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 from fairpair.events import Tool, Usage
 from fairpair.events.content import Speaker
+from fairpair.providers.prefixes import SharedList
 from fairpair.system import jsontext
 from fairpair.system.jsontext import Json
+
+T = TypeVar("T")
 
 _SPEAKERS: dict[str, Speaker] = {
     "system": "system",
@@ -31,6 +34,11 @@ def table(value: Any) -> Json:
 def tables(value: Any) -> list[Json]:
     """Return the objects in `value`, if it is a list."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def read_each(value: Any, read: Callable[[Json], T]) -> list[T]:
+    """Return what a pure function makes of each object in `value`, if it is a list."""
+    return value.read_each(read) if isinstance(value, SharedList) else [*map(read, tables(value))]
 
 
 def string(value: Any) -> str:
@@ -106,15 +114,10 @@ def name_of(tool: Json) -> str:
     return string(tool.get("name"))
 
 
-def tools_of(
-    entries: Iterable[Json], schema_key: str, name_of: Callable[[Json], str] = name_of
-) -> tuple[Tool, ...]:
-    """Return the tools among `entries` that have a name."""
-    return tuple(
-        Tool(name, string(e.get("description")), table(e.get(schema_key)) or {"type": "object"})
-        for e in entries
-        if (name := name_of(e))
-    )
+def tool_of(name: str, entry: Json, schema_key: str) -> Tool | None:
+    """Return the tool that an entry defines, unless it has no name."""
+    schema = table(entry.get(schema_key)) or {"type": "object"}
+    return Tool(name, string(entry.get("description")), schema) if name else None
 
 
 def error_of(body: Json) -> str | None:

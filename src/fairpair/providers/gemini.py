@@ -12,7 +12,6 @@ from fairpair.providers.dialect import Dialect, Reply, Request, StreamReader
 from fairpair.providers.fields import count, string, table, tables
 from fairpair.providers.gemini_content import get, key_of, many, snake_case
 from fairpair.providers.sse import EventReader
-from fairpair.system import jsontext
 from fairpair.system.jsontext import Json
 
 # Vertex puts a project, a location and a publisher first.
@@ -99,8 +98,7 @@ class Gemini(Dialect):
         reader.take(body)
         return reader.whole_reply()
 
-    def read_whole(self, data: bytes) -> Reply | None:
-        body = jsontext.try_loads(data)
+    def read_whole(self, body: Any) -> Reply | None:
         if not isinstance(body, list):
             return self.read_reply(body) if isinstance(body, dict) else None
         reader = GeminiReader()  # Without `alt=sse`, a stream is one JSON array.

@@ -8,14 +8,13 @@ from contextlib import closing, suppress
 from dataclasses import KW_ONLY, dataclass, field, replace
 
 import aiohttp
-import tenacity
 from yarl import URL
 
 from fairpair.providers import Dialect, dialect_at, dialect_for, sse, upstream
 from fairpair.providers.provider import Provider, ProviderReply
 from fairpair.providers.refusals import kind_of_reply
 from fairpair.providers.retries import retry_delay
-from fairpair.providers.streams import ReadTimeout, ReplyStream, Stalled
+from fairpair.providers.streams import ReadTimeout, ReplyStream, Stalled, whole_body
 from fairpair.providers.tokens import NoToken, TokenSource
 from fairpair.providers.urls import api_of, provider_url
 from fairpair.spec.models import ModelSpec
@@ -129,11 +128,10 @@ class HttpProvider(Provider):
             waits.append(delay)
             return True
 
-        await tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_result(again),
-            wait=lambda _: waits[-1],
-            sleep=lambda seconds: _pause(clock, began, seconds),
-        )(attempt)
+        while again(await attempt()):
+            await _pause(clock, began, waits[-1])
+        if len(replies) == 1:
+            return replies[0]
         *failed, reply = replies
         billed = tuple(each.read(dialect).usage for each in failed if each.accepted)
         return replace(reply, retries=len(failed), billed_retries=billed if dialect else ())
@@ -218,7 +216,7 @@ async def _received(response: aiohttp.ClientResponse, request: _Outgoing) -> Pro
     ok = response.status == 200
     reply = ProviderReply(response.status, _forwarded(response.headers), accepted=ok)
     if not ok or response.content_type != "text/event-stream":
-        reply.body = await read_body(ReplyStream(response))
+        reply.body = await whole_body(response)
         return reply
     reply.stream = ReplyStream(response, request.timeout)
     if request.dialect and request.timeout.seconds:

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from fairpair.events import Usage
 from fairpair.providers.dialect import Dialect, Reply
 from fairpair.spec.models import ModelSpec
+from fairpair.system import jsontext
 from fairpair.system.clock import Clock
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ class ProviderReply:
     accepted: bool = False  # the provider took the request, so it may bill it
     billed_retries: tuple[Usage | None, ...] = ()  # the earlier attempts that it accepted
     parsed: Reply | None = None
+    json: Any = None  # the body's value, once `read` has parsed it
 
     def header(self, name: str) -> str | None:
         """Return the header with this lower-case name."""
@@ -40,7 +42,8 @@ class ProviderReply:
     def read(self, dialect: Dialect | None) -> Reply:
         """Return what the body holds. The `error` of an HTTP error is the whole body."""
         if self.parsed is None:
-            reply = dialect.read_whole(self.body) if dialect else Reply()
+            self.json = jsontext.try_loads(self.body) if dialect else None
+            reply = dialect.read_whole(self.json) if dialect else Reply()
             if reply is None or not 200 <= self.status < 300:
                 text = self.body[:_ERROR_BYTES].decode(errors="replace") or f"HTTP {self.status}"
                 reply = replace(reply or Reply(), message=None, error=text)

@@ -1,8 +1,9 @@
 """OpenAI Responses."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
 from fairpair.events import Message, ToolCall
 from fairpair.providers import fields, openai, sse
@@ -31,12 +32,13 @@ class Responses(Dialect):
     def read_request(self, body: Json) -> Request:
         instructions, said = string(body.get("instructions")), body.get("input")
         system = [Message("system", instructions)] if instructions else []
-        rest = [Message("user", said)] if isinstance(said, str) else _read_items(tables(said))
+        rest = [Message("user", said)] if isinstance(said, str) else _read_items(said)
         choice = body.get("tool_choice")
+        offered = (fields.tool_of(_name(each), each, "parameters") for each in _offered(body))
         return Request(
             model=string(body.get("model")) or None,
             messages=(*system, *rest),
-            tools=fields.tools_of(_offered(body), "parameters", _name),
+            tools=tuple(filter(None, offered)),
             stream=bool(body.get("stream")),
             previous_response_id=string(body.get("previous_response_id")) or None,
             output_schema=table(table(table(body.get("text")).get("format")).get("schema")) or None,
@@ -126,12 +128,11 @@ def _take_out(holder: Json, denied: Callable[[str], bool]) -> list[str]:
     return removed
 
 
-def _read_items(items: Iterable[Json]) -> Iterator[Message]:
+def _read_items(items: Any) -> Iterator[Message]:
     """A run of the model's items is one message, as it was in the reply."""
     run: list[Message] = []
     answered = False
-    for item in items:
-        message = _message(item)
+    for item, message in zip(tables(items), fields.read_each(items, _message), strict=True):
         if message is None:
             continue
         is_words = "role" in item and not message.tool_calls

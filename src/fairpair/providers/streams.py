@@ -91,10 +91,24 @@ class ReplyStream:
         self._response.release()
 
     async def _read(self) -> bytes:
-        chunk = await self._response.content.readany()
+        chunk = await _next_chunk(self._response, self._size)
         self._size += len(chunk)
-        if not chunk:
-            note_answer(self._response)
-        if self._size > limits.REPLY_BYTES:
-            raise ReplyTooLarge
         return chunk
+
+
+async def whole_body(response: aiohttp.ClientResponse) -> bytes:
+    """Read a reply that is no stream of events. Raises ReplyTooLarge or a connection's error."""
+    chunks, size = [], 0
+    while chunk := await _next_chunk(response, size):
+        chunks.append(chunk)
+        size += len(chunk)
+    return b"".join(chunks)
+
+
+async def _next_chunk(response: aiohttp.ClientResponse, size_so_far: int) -> bytes:
+    chunk = await response.content.readany()
+    if not chunk:
+        note_answer(response)
+    if size_so_far + len(chunk) > limits.REPLY_BYTES:
+        raise ReplyTooLarge
+    return chunk

@@ -101,16 +101,16 @@ class _Exchange:
         return (await self._relay(answer, answer.stream, _Unread()))[0]
 
     async def record(self, dialect: Dialect, raw: bytes) -> web.StreamResponse:
-        body = jsontext.loads(raw)
+        recording = self._recording
+        # A replay edits the body.
+        body = jsontext.loads(raw) if recording.playback else recording.requests.loads(raw)
         if not isinstance(body, dict):
             raise ValueError("the body is not a JSON object")
-        recording = self._recording
         if recording.is_foreign and recording.is_foreign(dialect.read_request(body).messages):
             return refusal(dialect, 403, "this call belongs to an episode that has ended")
         if not recording.admit_model_call():
             return refusal(dialect, 403, "this episode's budget is spent")
-        removed = dialect.remove_tools(body, recording.is_denied) if recording.denied else ()
-        hidden = dialect.remove_tools(body, recording.is_hidden) if recording.hidden else ()
+        body, removed, hidden = self._without_barred_tools(dialect, raw, body)
         named = dialect.model_in(self._route, body)
         model = self._choose_provider(named)
         if aliased := model != named:
@@ -128,14 +128,35 @@ class _Exchange:
         response: web.StreamResponse
         if answer.stream is None:
             response, reply = _whole(answer, dialect), answer.read(dialect)
-            said = jsontext.try_loads(answer.body)
+            said = answer.json
         else:
             reader = whole_reader(dialect, hide_usage)
             response, reply = await self._relay(answer, answer.stream, reader)
             said = reader.body()
-        reply = replace(reply, native=native_parts(dialect, said, reply))
-        self._record_reply(request, answer, reply)
+        self._record_reply(request, answer, reply, native_parts(dialect, said, reply))
         return response
+
+    def _without_barred_tools(
+        self, dialect: Dialect, raw: bytes, body: Json
+    ) -> tuple[Json, tuple[str, ...], tuple[str, ...]]:
+        """Return the body less the denied and the hidden tools, and the names of each kind."""
+        recording, offered = self._recording, set[str]()
+
+        def note(name: str) -> bool:
+            offered.add(name)
+            return False
+
+        if recording.denied or recording.hidden:
+            dialect.remove_tools(body, note)
+        denied, hidden = (
+            {*filter(is_barred, offered)}
+            for is_barred in (recording.is_denied, recording.is_hidden)
+        )
+        if not (denied or hidden):
+            return body, (), ()
+        body = jsontext.loads(raw)  # The first one shares its tools with other requests.
+        removed = dialect.remove_tools(body, denied.__contains__)
+        return body, removed, dialect.remove_tools(body, hidden.__contains__)
 
     def _choose_provider(self, named: str | None) -> str | None:
         """Take the provider that serves the request's model, and return that model's name."""
@@ -186,7 +207,9 @@ class _Exchange:
         recording.add(event)
         return event
 
-    def _record_reply(self, request: ModelRequest, answer: ProviderReply, reply: Reply) -> None:
+    def _record_reply(
+        self, request: ModelRequest, answer: ProviderReply, reply: Reply, native: tuple[Json, ...]
+    ) -> None:
         recording = self._recording
         recording.tokens += reply.usage.total if reply.usage else 0
         kind = kind_of_reply(answer.status, reply)
@@ -208,7 +231,7 @@ class _Exchange:
             finish_reason=reply.finish_reason,
             iterations=reply.iterations,
             charged=reply.charged,
-            native=reply.native,
+            native=native,
         )
         recording.add(priced_response(self._provider.model, request, event))
         if not kind:

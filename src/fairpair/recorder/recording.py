@@ -20,6 +20,7 @@ from fairpair.events import (
     Tool,
     ToolResponse,
 )
+from fairpair.providers.prefixes import PrefixParser
 from fairpair.providers.provider import Provider
 from fairpair.recorder.playback import Playback
 from fairpair.spec.mode import Budget
@@ -66,6 +67,7 @@ class Recording:
         # Whether a request with these messages is a kept service's work on an earlier episode.
         self.is_foreign: Callable[[Sequence[Message]], bool] | None = None
         self.playback: Playback | None = None  # in a replay
+        self.requests = PrefixParser()
         self.one_call_at_a_time = asyncio.Lock()
         self.replies_in_flight: set[asyncio.Future[None]] = set()
         self.calls_in_flight: set[asyncio.Future[None]] = set()

@@ -7,6 +7,8 @@ from fairpair.system import limits
 
 Json = dict[str, Any]
 
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str)
+
 
 class TooDeep(ValueError):
     """JSON is nested past the limit."""
@@ -21,7 +23,8 @@ def loads(text: str | bytes) -> Any:
         value = json.loads(text)
     except RecursionError:
         raise TooDeep from None
-    check_depth(value)
+    if len(text) > 2 * limits.JSON_DEPTH:  # Each level takes two brackets.
+        check_depth(value)
     return value
 
 
@@ -50,7 +53,7 @@ def try_loads(text: str | bytes) -> Any:
 
 def dumps(value: Any) -> str:
     """Return a value as compact JSON text."""
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
+    return _ENCODER.encode(value)
 
 
 def encode(value: Any) -> bytes:

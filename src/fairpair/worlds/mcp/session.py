@@ -142,8 +142,7 @@ class McpSession(Session):
         pairs = [(at, own) for at, each in self._connections.items() for own in each.tools]
         names = [name for at, own in pairs for name in (own, qualified(at, own) if at else own)]
         for name in self._spec.hidden_tools:
-            close = difflib.get_close_matches(name, names, 1, cutoff=0.85)
-            if close and name not in names:
+            if name not in names and (close := difflib.get_close_matches(name, names, 1, 0.85)):
                 raise WorldError(f"the world has no tool {name}. Did you mean {close[0]}?")
         judges = self._listing(str(self._spec.judge and self._spec.judge.tool))
         if len(judges) > 1:
