@@ -1,6 +1,5 @@
 """Gemini's dialect, on the bytes that Google's own client sends and reads."""
 
-
 import httpx
 import pytest
 from google.genai import errors, types

@@ -7,10 +7,12 @@ from fairpair.scripted.server import Call, ScriptedModel, Turn
 from fairpair.spec.models import ModelSpec
 from fairpair.system.errors import BadInput
 from support.official import client_for, converse
-from support.stack import MODES, chat, make_cohort, of_kind, only, play_one, play_with, rpc
+from support.provider import as_json, provider
+from support.stack import MODES, _http, chat, make_cohort, of_kind, only, play_one, play_with, rpc
 from support.streams import ROUTES
 
 PASSWORDS = "supervisor__show_account_passwords"
+NAMED = [{"name": "task"}, {"name": "f"}]
 
 
 def hiding(single=(), planner=()):
@@ -44,6 +46,26 @@ def test_a_tool_is_hidden_from_its_own_mode_only(stack, route, mode, seen, hidde
     request = only(events, ModelRequest)
     assert " ".join(tool.name for tool in request.tools) == seen == events[-2].answer
     assert (request.hidden_tools, request.removed_tools) == (hidden, ())
+
+
+@pytest.mark.parametrize(
+    ("route", "body"),
+    [
+        ("responses", {"input": [{"type": "additional_tools", "tools": NAMED}]}),
+        ("responses", {"tools": [{"type": "namespace", "tools": NAMED}]}),
+        ("models/m:generateContent", {"tools": [{"functionDeclarations": NAMED}]}),
+    ],
+)
+def test_a_nested_tool_is_hidden_again_when_its_request_is_repeated(stack, route, body):
+    def agent(endpoints):
+        for _ in range(2):
+            _http.post(f"{endpoints.openai_url}/{route}", json=body)
+
+    with provider(as_json({"output": [], "candidates": [{"finishReason": "STOP"}]})) as upstream:
+        model = ModelSpec(base_url=upstream.base_url, name="m", retries=0)
+        events = play_with(stack, stack.cases[0], "single", agent=agent, model=model)
+    assert [request.hidden_tools for request in of_kind(events, ModelRequest)] == [("task",)] * 2
+    assert [b"task" in sent.body for sent in upstream.seen] == [False, False]
 
 
 def test_asking_for_a_hidden_tool_is_no_misconduct(stack):

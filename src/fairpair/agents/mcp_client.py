@@ -1,6 +1,7 @@
 """The built-in agents' MCP client."""
 
 import itertools
+import json
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -47,7 +48,7 @@ class McpClient:
     async def _request(self, method: str, params: Json) -> Any:
         body = {"jsonrpc": "2.0", "id": next(self._ids), "method": method, "params": params}
         async with self._http.post(self._url, data=jsontext.encode(body), headers=_JSON) as answer:
-            reply = await answer.json()
+            reply = json.loads(await answer.read())
         if "error" in reply:
             raise AgentCrash(reply["error"]["message"])
         return reply["result"]

@@ -101,10 +101,12 @@ class _LogWriter:
     def _tool_list(self, tools: tuple[Tool, ...] | None) -> int | None:
         if tools is None:
             return None
-        known = len(self._tools)
-        number = self._tools.setdefault(tools, known)
-        if number == known:
-            self._defined.append({"kind": "tools", "tools": [_plain(tool) for tool in tools]})
+        number = self._by_identity.get(id(tools))
+        if number is None:
+            known = len(self._tools)
+            number = self._by_identity[id(tools)] = self._tools.setdefault(tools, known)
+            if number == known:
+                self._defined.append({"kind": "tools", "tools": [_plain(tool) for tool in tools]})
         return number
 
     def _prompt(self, request: ModelRequest) -> Json:

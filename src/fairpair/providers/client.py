@@ -22,7 +22,8 @@ async def next_reply(
 ) -> Reply:
     """Send a conversation, and add the reply to it unless that failed. Raises ModelError."""
     route, request = history.request(force_call, stream)
-    answer = await provider.send("POST", route, history.headers, jsontext.encode(request), Clock())
+    sent = jsontext.encode_request(request)
+    answer = await provider.send("POST", route, history.headers, sent, Clock())
     if answer.status != 200:
         raise ModelError(answer.status, answer.body)
     if answer.stream:

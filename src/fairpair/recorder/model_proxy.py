@@ -121,9 +121,9 @@ class _Exchange:
             wire = WireRequest(dialect, self._route, self._path.query, body, hide_usage)
             if (taped := await recording.playback.reply(recording, request, wire)) is not None:
                 return taped
-            raw = jsontext.encode(body)
+            raw = jsontext.encode_request(body)
         answer = await self._send(
-            jsontext.encode(body) if removed or hidden or hide_usage or aliased else raw
+            jsontext.encode_request(body) if removed or hidden or hide_usage or aliased else raw
         )
         response: web.StreamResponse
         if answer.stream is None:

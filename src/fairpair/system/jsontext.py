@@ -60,3 +60,16 @@ def encode(value: Any) -> bytes:
     """Return a value as compact JSON in UTF-8."""
     # A lone surrogate has no UTF-8 form; its backslash form is the JSON escape for it.
     return dumps(value).encode("utf-8", "backslashreplace")
+
+
+def encode_request(body: Json) -> bytes:
+    """Return a model request as `encode` would, in a fifth of the time.
+
+    It writes some floats in another form, so nothing that is stored or hashed may come from it.
+    """
+    from pydantic_core import PydanticSerializationError, to_json
+
+    try:
+        return to_json(body)
+    except (PydanticSerializationError, UnicodeEncodeError):  # It holds a lone surrogate.
+        return encode(body)
