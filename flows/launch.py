@@ -1,7 +1,7 @@
 """Starting the flow from a program, on the configured, `up`'s or a temporary Prefect server.
 
 A start is mostly imports, so three processes share them: the temporary server, a side process for
-Great Expectations and the charts, and this one. The first two start before this one imports much.
+Great Expectations and the charts, and this one.
 """
 
 import gc
@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, Self
 from fairpair.flows.temporary_server import TemporaryServer
 from fairpair.flows.up_record import announced_server
 from fairpair.system.collector import collector_paused
+from fairpair.system.cores import usable_cores
 from fairpair.system.errors import FairpairError, Published
 from fairpair.system.processes import keep_loopback_direct
 from fairpair.system.side_process import SideProcess
@@ -62,11 +63,9 @@ class Launcher:
             up = announced_server() if given is None else None
             if not given and not up:  # Only Prefect can say, later, whether a profile names one.
                 self._temporary = self._stack.enter_context(TemporaryServer())
-            # A program that runs many cohorts does better to import the libraries once, itself.
-            if Launcher._first and "great_expectations" not in sys.modules:
-                self._side = self._stack.enter_context(SideProcess())
-                self._side.prepare("great_expectations")
-            Launcher._first = False
+            # The server is needed first, so with no core to spare the side process starts later.
+            if not self._temporary or usable_cores() > 2:
+                self._start_side_process()
             if up and not _configured_server():  # It may hold the Secret blocks that a plan needs.
                 log.info("Using the Prefect server of `fairpair up`: %s", up.removesuffix("/api"))
                 self._use({"PREFECT_API_URL": up})
@@ -78,7 +77,9 @@ class Launcher:
 
     def launch(self, plan: "RunPlan") -> "RunResult":
         """Carry out a plan as a flow run. A published run is a result, even if its flow failed."""
-        if url := _configured_server():
+        url = _configured_server()
+        self._start_side_process()
+        if url:
             if self._temporary:
                 self._temporary.stop()
             _check_reachable(url)
@@ -95,6 +96,13 @@ class Launcher:
             except Published as failed:
                 result: RunResult = failed.result
                 return result
+
+    def _start_side_process(self) -> None:
+        # A program that runs many cohorts does better to import the libraries once, itself.
+        if Launcher._first and "great_expectations" not in sys.modules:
+            self._side = self._stack.enter_context(SideProcess())
+            self._side.prepare("great_expectations")
+        Launcher._first = False
 
     def _use_temporary(self) -> None:
         log.info("No Prefect server is configured; starting a temporary one.")

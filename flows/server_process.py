@@ -14,19 +14,27 @@ import sys
 import tempfile
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import Any
 
 
 def _serve(listener: socket.socket, kept: Path) -> None:
     database = Path("prefect.db")
     gc.disable()
     import uvicorn
+    from prefect.server import api
     from prefect.server.api.server import create_app
     from prefect.server.database import provide_database_interface
 
     if not _copied(kept, database):
         asyncio.run(provide_database_interface().create_db())
         _keep(database, kept)
-    config = uvicorn.Config(create_app(ephemeral=True), log_level="error")
+    app: Any = create_app(ephemeral=True)
+    # FastAPI builds each router when a request first passes it, so those of a flow run go first.
+    used = [api.flows.router, api.flow_runs.router, api.artifacts.router, api.admin.router]
+    app.api_app.routes.sort(
+        key=lambda route: getattr(route, "original_router", used[0]) not in used
+    )
+    config = uvicorn.Config(app, log_level="error")
     config.load()
     gc.freeze()
     gc.set_threshold(50_000)  # FastAPI has yet to build the routes, which it keeps.
