@@ -1,22 +1,29 @@
-"""CPU and wall time for an episode, beside Inspect AI on the same model and tools.
+"""A short run, and an episode, beside Inspect AI on the same model and tools.
 
-Start-up is what a run of FEW episodes costs; an episode is the rest of a longer run, shared out.
+A short run has FEW episodes, and its figures are medians. An episode is the rest of a longer run,
+shared out. CPU is that of every process of a harness, Prefect's server included.
 """
 
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from statistics import median
 
 import psutil
 
 import fairpair
 from benchmarks import peers, rig
+from fairpair.deployments.services import TASK_RUN_BATCHES
 from fairpair.worlds.environments import Environment
 
-FEW, EPISODES, CONCURRENCY = 2, 200, 8
+FEW, EPISODES, CONCURRENCY = 2, 150, 8
+TURNS, TURNS_WITH_SERVER = 5, 3
 INSPECT = Environment("inspect-ai", "0.3.298", ("inspect-ai==0.3.298", "openai", "mcp"))
+
+Harness = Callable[[int], rig.Cost]
 
 
 def main() -> None:
@@ -29,41 +36,67 @@ def main() -> None:
             command = [str(INSPECT.python), "-P", str(side), url, str(episodes), str(CONCURRENCY)]
             return rig.measure([*command, name], {"LOCAL_API_KEY": "none", "XDG_DATA_HOME": name})
 
-        def ours(episodes: int, env: dict[str, str] | None = None) -> rig.Cost:
+        def ours(episodes: int, api: str = "") -> rig.Cost:
             cohort = rig.peer_cohort(folder, url, episodes, CONCURRENCY)
-            cost = rig.measure([*rig.FAIRPAIR, "run", cohort, "--store", folder], env)
-            totals = fairpair.load(max((folder / "bench").iterdir())).summary["modes"]["single"]
-            assert totals["domain_calls"] == episodes * peers.CALLS
+            command: list[str | Path] = [*rig.FAIRPAIR, "run", cohort, "--store", folder]
+            cost = rig.measure(command, {"PREFECT_API_URL": api})
+            run = fairpair.load(max((folder / "bench").iterdir()))
+            assert run.summary["modes"]["single"]["domain_calls"] == episodes * peers.CALLS
+            assert "<svg" in Path(run.url, "report.html").read_text("utf-8")
             return cost
 
-        inspect(1)  # Python compiles its modules on their first use.
-        rows = {"Inspect AI": _split(inspect), "fairpair, temporary server": _split(ours)}
-        command = ["prefect", "server", "start", "--host=127.0.0.1", "--port={port}", "--no-ui"]
-        with rig.serving(command, {"PREFECT_HOME": name}) as (api, pid):
+        costs = _costs({"Inspect AI": inspect, "fairpair, temporary server": ours}, TURNS)
+        with _full_server(ours, name) as with_server:
+            costs |= _costs({"fairpair, full Prefect server": with_server}, TURNS_WITH_SERVER)
+    _table(f"a run of {FEW} episodes", "s", 1, {name: few for name, (few, _) in costs.items()})
+    _table("an episode", "ms", 1000, {name: each for name, (_, each) in costs.items()})
 
-            def with_server(episodes: int) -> rig.Cost:
-                before = _settled_cpu(pid)
-                cost = ours(episodes, {"PREFECT_API_URL": f"{api}/api"})
-                return replace(cost, cpu=cost.cpu + _settled_cpu(pid) - before)
 
-            with_server(FEW)  # The server builds its routes on their first use.
-            rows["fairpair, full Prefect server"] = _split(with_server)
-    theirs = rows["Inspect AI"][1]
+def _costs(harnesses: dict[str, Harness], turns: int) -> dict[str, tuple[rig.Cost, rig.Cost]]:
+    """A short run and an episode of each. They take turns, so that a slow minute hits all alike."""
+    # The first turn is not counted: Python compiles modules, and Prefect migrates its database.
+    _, *counted = ([run(FEW) for run in harnesses.values()] for _ in range(1 + turns))
+    costs = {}
+    for (name, run), short in zip(harnesses.items(), zip(*counted, strict=True), strict=True):
+        few, many = _median(short), run(FEW + EPISODES)
+        each = rig.Cost((many.wall - few.wall) / EPISODES, (many.cpu - few.cpu) / EPISODES, 0)
+        costs[name] = few, each
+        print(f"{name}, {FEW} episodes, wall s:", *(f"{c.wall:.1f}" for c in short), flush=True)
+    return costs
+
+
+def _median(costs: Sequence[rig.Cost]) -> rig.Cost:
+    return rig.Cost(median(cost.wall for cost in costs), median(cost.cpu for cost in costs), 0)
+
+
+def _table(what: str, unit: str, scale: int, costs: dict[str, rig.Cost]) -> None:
+    theirs = costs["Inspect AI"]
     rig.table(
-        ("harness", "CPU ms an episode", "ratio", "wall ms an episode", "ratio", "start-up CPU s"),
+        (what, f"wall {unit}", "ratio", f"CPU {unit}", "ratio"),
         *(
             (
-                *(name, f"{1000 * each.cpu:.0f}", f"{each.cpu / theirs.cpu:.2f}"),
-                *(f"{1000 * each.wall:.0f}", f"{each.wall / theirs.wall:.2f}", f"{start.cpu:.1f}"),
+                *(name, f"{scale * cost.wall:.1f}", f"{cost.wall / theirs.wall:.2f}"),
+                *(f"{scale * cost.cpu:.1f}", f"{cost.cpu / theirs.cpu:.2f}"),
             )
-            for name, (start, each) in rows.items()
+            for name, cost in costs.items()
         ),
     )
 
 
-def _split(run: Callable[[int], rig.Cost]) -> tuple[rig.Cost, rig.Cost]:
-    few, many = run(FEW), run(FEW + EPISODES)
-    return few, rig.Cost((many.wall - few.wall) / EPISODES, (many.cpu - few.cpu) / EPISODES, 0)
+@contextmanager
+def _full_server(ours: Callable[[int, str], rig.Cost], home: str) -> Iterator[Harness]:
+    """Runs on a server that is up already, and that records task runs as `fairpair up`'s does."""
+    command = ["prefect", "server", "start", "--host=127.0.0.1", "--port={port}", "--no-ui"]
+    with rig.serving(command, {"PREFECT_HOME": home, **TASK_RUN_BATCHES}) as (url, pid):
+        used = _settled_cpu(pid)
+
+        def run(episodes: int) -> rig.Cost:
+            nonlocal used
+            cost, before = ours(episodes, f"{url}/api"), used
+            used = _settled_cpu(pid)
+            return replace(cost, cpu=cost.cpu + used - before)
+
+        yield run
 
 
 def _settled_cpu(pid: int) -> float:

@@ -27,6 +27,7 @@ class Cost:
 
 
 def measure(command: Sequence[str | Path], env: Mapping[str, str] | None = None) -> Cost:
+    """Run a command. Its CPU includes each process that it waited for, as fairpair does for all."""
     with tempfile.TemporaryFile() as log:
         began, peak = time.monotonic(), 0
         process = subprocess.Popen(

@@ -22,6 +22,7 @@ def main() -> None:
             ("a mistyped cohort key", [*rig.FAIRPAIR, "run", str(bad)], None),
             ("a probe of the demo", [*rig.FAIRPAIR, "probe", str(DEMO_COHORT)], None),
             ("first progress of a run", [*rig.FAIRPAIR, "run", "--store", name], "0 of 60"),
+            ("a run's stack is up", [*rig.FAIRPAIR, "run", "--store", name], "Run folder"),
         ]
         medians = {
             label: statistics.median(_seconds(command, sign) for _ in range(5))

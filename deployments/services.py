@@ -13,6 +13,11 @@ from fairpair.system.service import Service
 from fairpair.system.telemetry import NO_TELEMETRY
 
 PREFECT = ["python", "-P", "-m", "prefect"]
+# By default each state of each task run is a transaction of its own.
+TASK_RUN_BATCHES = {
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "100",
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
+}
 _START_SECONDS = 300
 # Any other setting might name another server or database.
 _TUNABLE = ("PREFECT_LOGGING_", "PREFECT_WORKER_", "PREFECT_SERVER_SERVICES_")
@@ -36,9 +41,7 @@ def point_prefect_here(options: Options) -> None:
         PREFECT_CLI_PROMPT="false",
     )
     os.environ.setdefault("PREFECT_WORKER_QUERY_SECONDS", "3")
-    # By default each state of each task run is a transaction of its own.
-    os.environ.setdefault("PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE", "100")
-    os.environ.setdefault("PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL", "1")
+    os.environ.update(TASK_RUN_BATCHES | os.environ)
 
 
 class Services:
