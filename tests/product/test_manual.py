@@ -90,7 +90,7 @@ def test_the_readme_shows_the_tutorials_output():
 def test_your_own_agent_runs_as_written(tmp_path, prefect):
     subprocess.run([sys.executable, ROOT / "examples/setup_env.py", "openai_agents"], check=True)
     (tmp_path / ".venv").symlink_to(ROOT / "examples/openai_agents/.venv")
-    assert "UNDECIDED" in play("your-own-agent.md", tmp_path)
+    assert "(scripted model)" in play("your-own-agent.md", tmp_path)
     shown = next(
         text for *_, kind, text in blocks(ROOT / "docs/your-own-agent.md") if kind == "toml"
     )

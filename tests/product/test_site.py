@@ -1,9 +1,11 @@
 """The manual builds as a site that holds every page, refuses a broken link and stays offline."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import yaml
 
 ROOT = Path(__file__).parents[2]
@@ -45,10 +47,23 @@ def test_a_broken_link_or_a_forgotten_page_fails_the_build(tmp_path):
         assert name in built.stderr
 
 
-def test_a_link_that_leaves_the_manual_leads_to_a_copy_of_the_file(tmp_path):
-    built = build(tmp_path, "[a file](../shop/cohort.toml) and [a folder](../shop/)")
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("site")
+    links = "[a file](../shop/cohort.toml), [a folder](../shop/) and ![a picture](//planted.test/a)"
+    built = build(folder, links)
     assert built.returncode == 0, built.stderr
-    site = tmp_path / "build/site"
+    return folder / "build/site"
+
+
+def test_the_site_loads_nothing_from_other_hosts(site):
+    elsewhere = re.compile(r'<(?:script|link|img)\b[^>]*(?:src|href)="(?:https?:)?//([^/"]+)')
+    assert elsewhere.findall((site / "index.html").read_text("utf-8")) == ["planted.test"]
+    for page in (ROOT / "docs").glob("*.md"):
+        assert not re.search(r"!\[[^]]*\]\((https?:)?//", page.read_text("utf-8")), page.name
+
+
+def test_a_link_that_leaves_the_manual_leads_to_a_copy_of_the_file(site):
     for page in ("source/shop/cohort.toml.html", "source/shop.html"):
         assert f'href="{page}"' in (site / "index.html").read_text("utf-8")
         assert "&lt;b&gt;corner" in (site / page).read_text("utf-8")
