@@ -12,6 +12,8 @@ from pathlib import Path
 import pytest
 import uvicorn
 
+from fairpair.episode.stack import Stack
+from fairpair.events import ToolResponse
 from fairpair.spec.world import ServerSpec
 from fairpair.system import processes
 from fairpair.system.delays import Delays, waiting_for
@@ -24,6 +26,8 @@ from fairpair.worlds.mcp.stdio import StdioTransport
 from fairpair.worlds.relay import Outage, RequestOptions
 from support import sdk_server
 from support.processes import free_port, wait_until
+from support.servers import notes_cohort
+from support.stack import only
 
 pytestmark = pytest.mark.filterwarnings("ignore::mcp.shared.exceptions.MCPDeprecationWarning")
 
@@ -179,6 +183,24 @@ def test_a_session_that_the_server_has_lost_is_an_outage(site, loop):
         loop.run(transport._send("DELETE", {})).release()
         with pytest.raises(Outage, match="no longer knows our session"):
             client.call("version")
+
+
+@pytest.mark.parametrize(("version", "asked"), [("2025-11-25", 1), (STATELESS, 3)])
+def test_a_server_with_a_handshake_is_asked_only_once_for_the_stateless_protocol(
+    site, tmp_path, version, asked
+):
+    server = {"url": f"{site.base}/json/mcp", "headers": {"x-version": version}}
+    world = {"servers": {"one": server}, "judge": {"expectations": True}}
+    site.requests.clear()
+    with Stack(
+        notes_cohort(
+            tmp_path, world, {"expected_tool": "version", "solution": [{"tool": "version"}]}
+        )
+    ) as stack:
+        for _ in range(2):
+            assert only(stack.play(stack.cases[0], "single"), ToolResponse).text == version
+    methods = [headers.get("mcp-method") for _, headers in site.requests]
+    assert methods.count("server/discover") == asked
 
 
 def test_a_redirect_to_another_origin_is_not_followed(site, loop):

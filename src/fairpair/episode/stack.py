@@ -45,6 +45,7 @@ from fairpair.spec.manifest import Fingerprint, digest_of
 from fairpair.spec.mode import BUILT_IN_AGENTS
 from fairpair.spec.models import ModelSpec
 from fairpair.spec.pricing import model_tables
+from fairpair.system.collector import collector_relaxed
 from fairpair.system.errors import FairpairError
 from fairpair.system.folders import cache_folder
 from fairpair.system.threads import LoopThread
@@ -104,6 +105,7 @@ class Stack:
             for warning in near_misses(self.cohort, self.world.servers):
                 log.warning("%s", warning)
             load_prices(model_tables(self.cohort).values())
+            cleanup.enter_context(collector_relaxed())
             loop = self._loop = LoopThread("fairpair-recorder")
             cleanup.callback(loop.close)
             if isinstance(self.world, McpWorld):

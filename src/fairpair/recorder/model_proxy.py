@@ -17,6 +17,7 @@ from fairpair.providers.routing import destination
 from fairpair.providers.sse import CUT_SHORT
 from fairpair.providers.streams import ReplyStream, Stalled
 from fairpair.providers.urls import ClientPath, model_in_path
+from fairpair.recorder.barred_tools import without_barred_tools
 from fairpair.recorder.playback import WireRequest
 from fairpair.recorder.recording import Recording
 from fairpair.system import jsontext, limits, masking
@@ -25,6 +26,7 @@ from fairpair.system.delays import waiting_for
 from fairpair.system.jsontext import Json
 
 _ERROR_CHARS = 2000
+_ONE_WRITE_BYTES = 32_000  # A connection takes this much without making its writer wait.
 _ROLE = "x-fairpair-role"
 _TOO_LARGE = f"a model reply was over {limits.REPLY_BYTES // limits.MIB} MiB"
 
@@ -110,7 +112,7 @@ class _Exchange:
             return refusal(dialect, 403, "this call belongs to an episode that has ended")
         if not recording.admit_model_call():
             return refusal(dialect, 403, "this episode's budget is spent")
-        body, removed, hidden = self._without_barred_tools(dialect, raw, body)
+        body, removed, hidden = without_barred_tools(recording, dialect, raw, body)
         named = dialect.model_in(self._route, body)
         model = self._choose_provider(named)
         if aliased := model != named:
@@ -129,6 +131,8 @@ class _Exchange:
         if answer.stream is None:
             response, reply = _whole(answer, dialect), answer.read(dialect)
             said = answer.json
+            if not reply.error and len(answer.body) <= _ONE_WRITE_BYTES:
+                await self._answer_now(response)
         else:
             reader = whole_reader(dialect, hide_usage)
             response, reply = await self._relay(answer, answer.stream, reader)
@@ -136,27 +140,12 @@ class _Exchange:
         self._record_reply(request, answer, reply, native_parts(dialect, said, reply))
         return response
 
-    def _without_barred_tools(
-        self, dialect: Dialect, raw: bytes, body: Json
-    ) -> tuple[Json, tuple[str, ...], tuple[str, ...]]:
-        """Return the body less the denied and the hidden tools, and the names of each kind."""
-        recording, offered = self._recording, set[str]()
-
-        def note(name: str) -> bool:
-            offered.add(name)
-            return False
-
-        if recording.denied or recording.hidden:
-            dialect.remove_tools(body, note)
-        denied, hidden = (
-            {*filter(is_barred, offered)}
-            for is_barred in (recording.is_denied, recording.is_hidden)
-        )
-        if not (denied or hidden):
-            return body, (), ()
-        body = jsontext.loads(raw)  # The first one shares its tools with other requests.
-        removed = dialect.remove_tools(body, denied.__contains__)
-        return body, removed, dialect.remove_tools(body, hidden.__contains__)
+    async def _answer_now(self, response: web.StreamResponse) -> None:
+        """Let the agent go on while its reply is recorded. No other request is served between."""
+        self._last_byte = self._recording.now()
+        with suppress(ConnectionError):
+            await response.prepare(self._request)
+            await response.write_eof()
 
     def _choose_provider(self, named: str | None) -> str | None:
         """Take the provider that serves the request's model, and return that model's name."""

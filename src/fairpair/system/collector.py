@@ -19,3 +19,18 @@ def collector_paused() -> Iterator[None]:
         gc.freeze()
         if enabled:
             gc.enable()
+
+
+@contextmanager
+def collector_relaxed() -> Iterator[None]:
+    """Collect the young objects less often in the block, so that most of a call's are gone by then.
+
+    The older ones are collected about as often as usual, which keeps memory level.
+    """
+    before = gc.get_threshold()
+    if before[0]:  # Zero says that the program wants no collections.
+        gc.set_threshold(10_000, 2, 2)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)

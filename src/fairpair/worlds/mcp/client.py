@@ -45,11 +45,12 @@ class ProtocolClient:
         self._subscribing: dict[str, asyncio.Future[None]] = {}
         transport.handle = self._handle
 
-    async def greet(self) -> Json:
+    async def greet(self, handshake_first: bool) -> Json:
         """Agree on a version. Return `capabilities`, and any `instructions` and `serverInfo`."""
-        with suppress(RpcError, TimeoutError, ValueError):
-            async with asyncio.timeout(_DISCOVER_SECONDS):
-                return await self._discover()
+        if not handshake_first:
+            with suppress(RpcError, TimeoutError, ValueError):
+                async with asyncio.timeout(_DISCOVER_SECONDS):
+                    return await self._discover()
         try:
             return await self._initialize()
         except RpcError as error:

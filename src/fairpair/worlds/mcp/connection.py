@@ -40,10 +40,18 @@ _CLOSE_SECONDS = 15.0
 class Connection:
     """An MCP client on `loop`. Making one connects and lists the tools, or raises WorldError.
 
-    It tries the `transports` in order.
+    It tries the `transports` in order. `had_handshake` says that the server's last connection
+    needed one, which saves asking it for the stateless protocol again.
     """
 
-    def __init__(self, loop: LoopThread, transports: Sequence[Transport], seconds: float) -> None:
+    def __init__(
+        self,
+        loop: LoopThread,
+        transports: Sequence[Transport],
+        seconds: float,
+        had_handshake: bool = False,
+    ) -> None:
+        self.had_handshake = had_handshake
         self.tools: dict[str, Tool] = {}
         self.listener: Callable[[str, Json], None] = lambda method, params: None
         self.process_ids = tuple(pid for each in transports for pid in each.process_ids)
@@ -81,7 +89,8 @@ class Connection:
         self._client = ProtocolClient(transport, self._notified)
         try:
             await transport.open()
-            await self._begin(await self._client.greet())
+            await self._begin(await self._client.greet(self.had_handshake))
+            self.had_handshake = not self._client.stateless
             self._connected.set_result(None)
             await self._closing.wait()
         finally:

@@ -50,6 +50,7 @@ class Shared:
     servers: Mapping[str, ServerSpec]
     folder: Path
     loop: LoopThread
+    had_handshake: dict[str, bool] = field(default_factory=dict)  # by server
     # It remembers, so that episodes share a token.
     authorization: Callable[[OAuthClient, str], Authorize] = field(
         default_factory=lambda: lru_cache(64)(_authorization)
@@ -113,10 +114,13 @@ class McpSession(Session):
                 ways: list[Transport] = [StdioTransport(server, shared.folder, values, env, log)]
             else:
                 ways = self._over_http(name, values)
-            return Connection(shared.loop, ways, self._spec.startup_seconds)
+            had_handshake = shared.had_handshake.get(name, False)
+            connection = Connection(shared.loop, ways, self._spec.startup_seconds, had_handshake)
         except WorldError as error:
             where = server.url or " ".join(server.command or ())
             raise WorldError(masked(f"{where}: {self._with_log(error, name)}")) from None
+        shared.had_handshake[name] = connection.had_handshake
+        return connection
 
     def _over_http(self, name: str, values: Mapping[str, str]) -> list[Transport]:
         server = self._shared.servers[name]
