@@ -172,7 +172,8 @@ class OldSse(SharedStream):
 
     async def open(self) -> None:
         self._client, self._lost = WorldClient(*self._client_options), None
-        response = await self._client.request("GET", self._url, {"accept": _EVENTS})
+        self._stream: aiohttp.ClientResponse | None = None
+        response = self._stream = await self._client.request("GET", self._url, {"accept": _EVENTS})
         if not response.ok or response.content_type != _EVENTS:
             raise ValueError(f"the server answered {response.status} with no stream of events")
         events = events_of(response)
@@ -209,4 +210,6 @@ class OldSse(SharedStream):
 
     async def close(self) -> None:
         await super().close()
+        if self._stream:
+            self._stream.close()
         await self._client.close()
