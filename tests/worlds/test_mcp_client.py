@@ -22,7 +22,9 @@ from fairpair.system.threads import LoopThread
 from fairpair.worlds.hooks import run_hook
 from fairpair.worlds.mcp.connection import Connection
 from fairpair.worlds.mcp.http_transports import over_http
+from fairpair.worlds.mcp.results import checked_result
 from fairpair.worlds.mcp.stdio import StdioTransport
+from fairpair.worlds.mcp.transport import read_message
 from fairpair.worlds.relay import Outage, RequestOptions
 from support import sdk_server
 from support.processes import free_port, wait_until
@@ -209,6 +211,28 @@ def test_a_redirect_to_another_origin_is_not_followed(site, loop):
         connected(site, loop, "events", STATELESS, path="away"),
     ):
         pass
+
+
+def read_result(text):
+    return checked_result(
+        "tools/call", read_message(b'{"jsonrpc":"2.0","result":%b}' % text)["result"]
+    )
+
+
+def test_odd_json_in_a_result_reaches_the_agent_as_valid_json():
+    odd = rb'{"nan":NaN,"big":123456789012345678901234567890,"half":"\ud83d","a":1,"a":2}'
+    result = read_result(
+        b'{"content":[{"type":"text","text":"\xff"}],"structuredContent":%b}' % odd
+    )
+    assert result["content"] == [{"type": "text", "text": "\ufffd"}]
+    big = 123456789012345678901234567890
+    assert result["structuredContent"] == {"nan": None, "big": big, "half": "\ud83d", "a": 2}
+
+
+@pytest.mark.parametrize("text", [b"{}", b'{"content":"a"}', b'{"content":[{"type":"text"}]}'])
+def test_a_result_of_the_wrong_form_is_not_passed_on(text):
+    with pytest.raises(ValueError, match="content"):
+        read_result(text)
 
 
 def test_url_hooks_share_a_connection_and_no_cookies(site, tmp_path):
