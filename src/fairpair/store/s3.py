@@ -83,8 +83,20 @@ class S3Folder(Folder):
         self._tried("delete", name, lambda: self._fs.rm_file(self._key(name)))
 
     def files(self, under: str) -> list[str]:
-        found = self._tried("list", under, lambda: self._fs.find(self._key(under)))
-        return sorted(key.removeprefix(self._key("")) for key in found if not key.endswith("/"))
+        bucket, _, root = self._key("").partition("/")
+
+        # Page by page, because s3fs's own search holds kilobytes for each file and its folders.
+        def listing() -> list[str]:
+            names: list[str] = []
+            query = {"Bucket": bucket, "Prefix": root + (f"{under}/" if under else "")}
+            while True:
+                page = self._fs.call_s3("list_objects_v2", **query)
+                names += (each["Key"].removeprefix(root) for each in page.get("Contents", ()))
+                if not page.get("IsTruncated"):
+                    return names
+                query["ContinuationToken"] = page["NextContinuationToken"]
+
+        return sorted(n for n in self._tried("list", under, listing) if n and not n.endswith("/"))
 
     def children(self) -> list[str]:
         def listing() -> list[str]:
@@ -122,8 +134,9 @@ class S3Folder(Folder):
         return f"{self.url.removeprefix('s3://')}/{name}"
 
     def _put(self, name: str, data: bytes, mode: str) -> None:
-        kind = mimetypes.guess_type(name)[0] or "text/plain"
-        self._fs.pipe_file(self._key(name), data, mode=mode, ContentType=f"{kind}; charset=utf-8")
+        text = f"{mimetypes.guess_type(name)[0] or 'text/plain'}; charset=utf-8"
+        kind = "application/vnd.apache.parquet" if name.endswith(".parquet") else text
+        self._fs.pipe_file(self._key(name), data, mode=mode, ContentType=kind)
 
     def _tried(self, verb: str, name: str, operation: Callable[[], T]) -> T:
         def announce(tried: RetryCallState) -> None:
