@@ -36,7 +36,7 @@ def connect(root):
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
     root, three = tmp_path_factory.mktemp("store"), ("single", "planner", "other")
-    failed = [score(0, "planner", False, 300, measures={"speed": 1.5}, split=ODD)]
+    failed = [score(0, "planner", False, 300, measures={"speed": 1.5, "a\0": 2}, split=ODD)]
     unknown = [score(1, "planner", tokens=None)]
     scripted = [each.model_copy(update={"scripted": True}) for each in sound(4, three)]
     good = store(root, "shop", "good", sound(4) + failed + unknown)
@@ -69,14 +69,14 @@ def test_a_column_has_one_type_in_every_run_and_the_values_of_the_csv(runs, tabl
     typed = {column for file in files for column in zip(file.columns, map(str, file.types))}  # noqa: B905
     assert len(files) == 5 and len(dict(typed)) == len(typed)
     assert {("cost", "DOUBLE"), ("tokens", "BIGINT"), ("level", "VARCHAR")} < typed
-    csv = tables.from_csv(tables.to_csv(getattr(good, table)))
+    csv = tables.from_csv(tables.to_csv(getattr(good, table))).filter(regex=r"^\w+$")
     rows = db.sql(f"FROM {table} WHERE run_id = 'good'").project(*map(duckdb.ColumnExpression, csv))
     assert rows.fetchall() == list(zip(*(tables.values_of(csv, n) for n in csv), strict=True))
 
 
 def test_odd_text_survives_and_withheld_figures_are_null(runs):
-    found = runs[0].sql("SELECT split, metric_speed FROM episodes WHERE split IS NOT NULL")
-    assert found.fetchall() == [("=a\x00b? 주문", 1.5)]
+    found = runs[0].sql('SELECT split, "metric_a?" FROM episodes WHERE split IS NOT NULL')
+    assert found.fetchall() == [("=a\x00b? 주문", 2)]
     withheld = runs[0].sql("SELECT count(*), count(tax_tokens) FROM pairs WHERE NOT comparable")
     assert withheld.fetchall() == [(6, 0)]
 

@@ -30,6 +30,7 @@ from fairpair.events import Event, Tool
 from fairpair.providers.refusals import kind_named
 from fairpair.spec.manifest import digest_of
 from fairpair.system.folders import without_episode_folder
+from fairpair.system.jsontext import encodable
 
 
 def score_episode(events: Sequence[Event], extra_classes: Sequence[UserClass] = ()) -> EpisodeScore:
@@ -89,7 +90,7 @@ def score_attributed(
         judge_reason=verdict.reason if verdict else "",
         rubric_asked=by_rubric is not None,
         rubric_pass=by_rubric.passed if by_rubric else None,
-        measures=verdict.metrics if verdict else {},
+        measures={encodable(n): v for n, v in verdict.metrics.items()} if verdict else {},
         tax=tax_of(timeline, team),
         axes=axes,
         checks=checks,

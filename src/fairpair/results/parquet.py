@@ -15,6 +15,7 @@ from arro3.io import write_parquet
 from fairpair.results.summary import Summary
 from fairpair.results.tables import values_of
 from fairpair.spec.manifest import Manifest
+from fairpair.system.jsontext import encodable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,7 +44,8 @@ def to_parquet(batches: Iterable["pd.DataFrame"], manifest: Manifest, summary: S
         columns = {n: _array([value] * len(batch), kind) for n, (value, kind) in facts.items()}
         columns["created"] = columns["created"].cast(DataType.timestamp("us", tz="UTC"))
         for name, dtype in batch.dtypes.items():
-            columns[_utf8(str(name))] = _array(values_of(batch, str(name)), _TYPES[str(dtype)])
+            values = _array(values_of(batch, str(name)), _TYPES[str(dtype)])
+            columns[str(name).replace("\0", "?")] = values  # Arrow's names are C strings.
         return RecordBatch.from_pydict(columns)
 
     rest, data = map(converted, batches), io.BytesIO()
@@ -54,9 +56,4 @@ def to_parquet(batches: Iterable["pd.DataFrame"], manifest: Manifest, summary: S
 
 
 def _array(values: list[Any], kind: DataType) -> Array:
-    return Array([text and _utf8(text) for text in values] if kind == _TEXT else values, kind)
-
-
-def _utf8(text: str) -> str:
-    """A lone surrogate becomes a question mark, as it does in the CSV files."""
-    return text.encode(errors="replace").decode()
+    return Array([text and encodable(text) for text in values] if kind == _TEXT else values, kind)

@@ -73,3 +73,8 @@ def encode_request(body: Json) -> bytes:
         return to_json(body)
     except (PydanticSerializationError, UnicodeEncodeError):  # It holds a lone surrogate.
         return encode(body)
+
+
+def encodable(text: str) -> str:
+    """Return the text with a question mark for each lone surrogate, which UTF-8 cannot hold."""
+    return text.encode(errors="replace").decode()

@@ -120,7 +120,13 @@ def _plain(table: "pd.DataFrame") -> "pd.DataFrame":
     """Great Expectations is made for pandas' plain types, not for its nullable ones."""
     import pandas as pd
 
-    return pd.DataFrame({name: values_of(table, name) for name in table.columns})
+    def column(name: str) -> "pd.Series[Any]":
+        values = values_of(table, name)
+        if table[name].dtype == "string":
+            values = [text and jsontext.encodable(text) for text in values]
+        return pd.DataFrame({name: values})[name]  # One column's objects at a time.
+
+    return pd.DataFrame({name: column(name) for name in table.columns}, copy=False)
 
 
 def _check_of(suite: str, expectation: Json) -> str:
