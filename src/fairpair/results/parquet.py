@@ -46,7 +46,7 @@ def to_parquet(batches: Iterable["pd.DataFrame"], manifest: Manifest, summary: S
         for name, dtype in batch.dtypes.items():
             values = _array(values_of(batch, str(name)), _TYPES[str(dtype)])
             columns[str(name).replace("\0", "?")] = values  # Arrow's names are C strings.
-        return RecordBatch.from_pydict(columns)
+        return RecordBatch.from_arrays(list(columns.values()), names=list(columns))
 
     rest, data = map(converted, batches), io.BytesIO()
     first = next(rest)

@@ -82,7 +82,7 @@ class _StoredModel:
         parts = {
             name: part._whole() for name, part in values.items() if isinstance(part, _StoredModel)
         }
-        return self._model.model_construct(**values | parts)
+        return self._model.model_construct(None, **values | parts)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._whole(), name)
