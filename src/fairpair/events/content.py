@@ -30,8 +30,8 @@ class Tool:
 
     def described(self, descriptions: Mapping[str, str]) -> Self:
         """Return the tool with its description from this table, if one of its names is there."""
-        given = (descriptions[name] for name in self.names if name in descriptions)
-        return replace(self, description=next(given, self.description))
+        given = [descriptions[name] for name in self.names if name in descriptions]
+        return replace(self, description=given[0]) if given else self
 
 
 def qualified(server: str, name: str) -> str:

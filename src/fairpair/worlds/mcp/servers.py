@@ -72,7 +72,10 @@ class ServerGroup(Relay):
         for (server, own), tool in listed.items():
             name = self._names[server, own]
             shared = own if name != own else None
-            tools[name] = replace(tool, name=name, server=server or None, own_name=shared)
+            # A lone server has no name, and its tools stay as they are.
+            tools[name] = (
+                replace(tool, name=name, server=server, own_name=shared) if server else tool
+            )
         self.tools = tools
 
     def current_tools(self) -> Sequence[Tool]:
