@@ -1,6 +1,5 @@
 """The tables that set each mode against the baseline. A withheld run leaves them empty."""
 
-import re
 from collections.abc import Callable
 
 from fairpair.analysis.metrics import SHOWN_TAX
@@ -20,7 +19,6 @@ from fairpair.results.summary import (
 
 _VERDICTS: dict[str, Tone] = {"better": "good", "worse": "bad"}
 _MOST_GROUPS = 20  # of one comparison
-_ADVICE = re.compile(r" If this pattern held, [^.]*\.")
 
 
 def comparison(summary: Summary, full: bool = False) -> Table:
@@ -58,8 +56,8 @@ def comparison(summary: Summary, full: bool = False) -> Table:
         row("pairs", lambda c: number(c.pairs))
         if any(c.token_pairs != c.pairs for c in shown):
             row(Cell("with known tokens", "part"), lambda c: number(c.token_pairs))
-        # The next step says how many pairs to add, and unlike this advice it keeps the error rate.
-        table.notes += [_ADVICE.sub("", c.explanation) for c in shown if c.explanation]
+        # The next step says how many pairs to add, and unlike an explanation keeps the error rate.
+        table.notes += [c.finding or c.explanation for c in shown if c.explanation]
         used = (i for c in shown for i in (c.success_difference, c.token_ratio))
         if methods := list(dict.fromkeys(i.method for i in used if i.method)):
             table.notes.append(f"Methods: {'; '.join(methods)}. The p-value is a sign-flip test's.")

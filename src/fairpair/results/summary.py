@@ -266,6 +266,7 @@ class Comparison(BaseModel):
     partial_credit_difference: Interval = Interval()  # from -1 to 1
     ratio_warning: str | None = None  # why the intervals of tokens and cost may be too short
     explanation: str = ""
+    finding: str = ""  # the explanation without its advice; empty in older runs
     decision: Choice | None = None  # None in a run from before decisions, until it is rescored
     reason: str = ""
     next_step: str = ""

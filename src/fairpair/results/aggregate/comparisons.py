@@ -52,7 +52,9 @@ def compare_modes(pairs: "pd.DataFrame", alpha: float = ALPHA) -> list[Compariso
             units := statistics.units_needed(each.means, ALPHA / len(tested))
         ):
             comparison.cases_needed = ceil(units * each.cases / len(each.means))
-        comparison.explanation = _explain(each, p_value, len(tested), alpha)
+        found, advice, note = _explain(each, p_value, len(tested), alpha)
+        comparison.finding = found + note
+        comparison.explanation = found + advice + note
     return [each.comparison for each in tested]
 
 
@@ -123,8 +125,9 @@ def _ratio(pairs: "pd.DataFrame", name: str, alpha: float) -> Interval:
     return statistics.token_ratio(*_totals(pairs, name), alpha)
 
 
-def _explain(tested: _Tested, p_value: float, modes: int, alpha: float) -> str:
-    c = tested.comparison
+def _explain(tested: _Tested, p_value: float, modes: int, alpha: float) -> tuple[str, str, str]:
+    """Return what the test found, how many cases would settle it, and a note on the weights."""
+    c, advice, note = tested.comparison, "", ""
     unit = ("case" if c.units == tested.cases else "scenario") + ("" if c.units == 1 else "s")
     p_text = "p < 0.0001" if p_value < 0.0001 else f"p = {p_value:.3g}"
     corrected = f", corrected for {modes} comparisons" if modes > 1 else ""
@@ -148,11 +151,10 @@ def _explain(tested: _Tested, p_value: float, modes: int, alpha: float) -> str:
             parts.append(
                 f"The interval leaves out zero, but it is approximate and the exact test {why}."
             )
-        parts.append(
-            f"If this pattern held, about {c.cases_needed} cases in all would settle it."
-            if c.cases_needed
-            else "Neither is ahead, so there is no telling how many cases would settle it."
-        )
+        if c.cases_needed:
+            advice = f" If this pattern held, about {c.cases_needed} cases in all would settle it."
+        else:
+            parts.append("Neither is ahead, so there is no telling how many cases would settle it.")
     if abs((c.success_difference.value or 0) - tested.pooled) > 0.001:
-        parts.append(f"The {unit} weigh alike, so the difference is not that of the two rates.")
-    return " ".join(parts)
+        note = f" The {unit} weigh alike, so the difference is not that of the two rates."
+    return " ".join(parts), advice, note
