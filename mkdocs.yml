@@ -59,6 +59,8 @@ nav:
   - How to operate it:
       - runs.md
       - nightly.md
+      - prefect-ui.md
+      - own-server.md
       - export.md
   - Reference for what you write:
       - glossary.md
