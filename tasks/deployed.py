@@ -1,6 +1,7 @@
 """Turns a deployment's parameters into work."""
 
 from importlib.resources import files
+from typing import Any
 from uuid import UUID
 
 from coolname.loader import load_config
@@ -29,7 +30,7 @@ def tag_of(flow_run: UUID) -> str:
 
 def is_made_up(name: str) -> bool:
     """Whether Prefect's server made this name up, which it does from an adjective and an animal."""
-    lists = load_config(str(files("coolname") / "data"))
+    lists: dict[str, Any] = load_config(str(files("coolname") / "data"))
     words = {kind: set(found.get("words", ())) for kind, found in lists.items()}
     first, _, last = name.partition("-")
     animal = any(last in words[kind] for kind in words if kind.startswith("animal"))

@@ -61,7 +61,9 @@ def _is_worth_reading(record: logging.LogRecord) -> bool:
         return True
     if record.exc_info or record.exc_text:
         return not isinstance(sys.exception(), FairpairError)  # A bug keeps its traceback.
-    return not str(record.msg).startswith("Finished in state")
+    # A task that is cancelled says that it crashed. The flow run's own line tells which it was.
+    noise = ("Finished in state", *["Crash detected"] * (record.name == "prefect.task_runs"))
+    return not str(record.msg).startswith(noise)
 
 
 class ProgressCard:
@@ -70,7 +72,7 @@ class ProgressCard:
     def __init__(self, artifacts: Artifacts) -> None:
         self._artifacts = artifacts
         self._count: tuple[int, int] | None = None
-        self._shown = self._told = self._count
+        self._shown: tuple[int, int] | None = None
 
     @contextmanager
     def updating(self) -> Iterator[None]:
@@ -99,12 +101,12 @@ class ProgressCard:
 
     def _follow(self, done: threading.Event) -> None:
         began = due = time.monotonic()
-        last = False
+        last, told = False, None
         while not last:
             last, now = done.wait(_CARD_SECONDS), time.monotonic()
-            if (count := self._count) and count != self._told and (last or now >= due):
+            if (count := self._count) and count != told and (last or now >= due):
                 tell(f"{count[0]:,} of {count[1]:,} episodes are done.")
                 # Lines thin out as the run gets older: a night of ten hours has about 75.
-                self._told, due = count, now + max(_LEAST_LINE_SECONDS, (now - began) / 10)
+                told, due = count, now + max(_LEAST_LINE_SECONDS, (now - began) / 10)
             if self._count != self._shown:
                 self.show()

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import attrs
 
-from fairpair.report import comparison, escape, markdown
+from fairpair.report import comparison, escape, figures, markdown
 from fairpair.report.explanations import Explained
 from fairpair.runs.plan import RunPlan
 from fairpair.runs.result import RunResult, link_note
@@ -35,16 +35,18 @@ class RunView:
 
     def link(self, result: RunResult, name: str, link: Link | None, path: str) -> None:
         """Show a stored page's link as an artifact."""
-        card = _opener(link, name) + escape.code_span(path)
-        self._artifacts.put(name, card, _way_to(name, link, path, result))
+        card = f"**{_anchor(link, f'Open the {name}')}**" if link and link.on_the_web else ""
+        if name != "report" and card:
+            card = _opener(result.report) + card
+        self._artifacts.put(name, card or escape.code_span(path), _way_to(name, link, path, result))
 
 
 @contextmanager
 def watched(plan: RunPlan) -> Iterator[RunView]:
     """Send our log lines to the UI, and give the view that the other artifacts go through."""
     with run_log.forwarding():
-        modes = ", ".join(plan.cohort.modes)
-        run_log.tell(f"The cohort {plan.cohort.name} has {plan.episodes:,} episodes, of {modes}.")
+        modes = figures.listed(list(plan.cohort.modes))
+        run_log.tell(f"{plan.cohort.name}: {plan.episodes:,} episodes are planned, for {modes}.")
         yield RunView(plan)
 
 
@@ -91,14 +93,14 @@ def _link(folder: Folder, name: str) -> Link | None:
     return None
 
 
-def _anchor(link: Link, what: str) -> str:
+def _anchor(link: Link, text: str) -> str:
     # A round bracket would end a Markdown link.
-    return f"[Open the {what}]({quote(link.url, safe=':/?=&%#@[]')})"
+    return f"[{text}]({quote(link.url, safe=':/?=&%#@[]')})"
 
 
-def _opener(link: Link | None, what: str = "report") -> str:
-    """The start of a card's description, of which the UI shows one line."""
-    return f"{_anchor(link, what)} · " if link and link.on_the_web else ""
+def _opener(report: Link | None) -> str:
+    """The start of a card's description, of which the UI shows only a few words."""
+    return f"**{_anchor(report, 'Report')}** · " if report and report.on_the_web else ""
 
 
 def _way_to(what: str, link: Link | None, path: str, result: RunResult) -> str:
@@ -106,4 +108,4 @@ def _way_to(what: str, link: Link | None, path: str, result: RunResult) -> str:
         return f"The {what} is at {escape.code_span(path)}, on the machine that ran it."
     words, colon, command = link_note(link, result.summary.run).partition(": ")
     note = f"{words}: {escape.code_span(command)}" if colon else words
-    return f"**{_anchor(link, what)}** {note}"
+    return f"**{_anchor(link, f'Open the {what}')}** {note}"

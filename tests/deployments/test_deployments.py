@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from prefect.utilities.names import generate_slug
 
 from fairpair.cli import main
 from fairpair.deployments.config import fitted
@@ -15,6 +16,7 @@ from fairpair.episode.stack import Stack
 from fairpair.spec.load import load_cohort
 from fairpair.system.errors import BadInput
 from fairpair.tasks.blocks import fill_keys
+from fairpair.tasks.deployed import is_made_up
 from support.stack import make_cohort
 
 KEYED = {"base_url": "http://127.0.0.1:9/v1", "name": "m", "api_key_env": "TEST_MODEL_KEY"}
@@ -86,3 +88,8 @@ def test_the_environment_comes_before_a_block_which_needs_a_server(monkeypatch):
     monkeypatch.setenv("TEST_MODEL_KEY", "from-the-environment")
     fill_keys(cohort, "runs")
     assert os.environ["TEST_MODEL_KEY"] == "from-the-environment"
+
+
+def test_only_names_that_the_server_made_up_are_replaced():
+    assert all(is_made_up(generate_slug(2)) for _ in range(30))
+    assert not any(map(is_made_up, ["before-fix", "new-model", "Sleek-Dorkie", "try 2", "otter"]))

@@ -7,7 +7,10 @@ import json
 import re
 import shutil
 import signal
-from contextlib import ExitStack, contextmanager
+import sqlite3
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
 from itertools import pairwise
 from pathlib import Path
 from uuid import UUID
@@ -25,7 +28,7 @@ from fairpair.store import open_folder
 from fairpair.store.run_folder import RunFolder
 from fairpair.store.seaweed import find_weed
 from fairpair.system import processes
-from fairpair.tasks.deployed import tag_of
+from fairpair.tasks.deployed import is_made_up, tag_of
 from support.browser import chromium, visit
 from support.deployed import Up, until, webhook
 
@@ -155,6 +158,14 @@ def assert_whole(up, run, episodes):
     until(lambda: list(up.episodes(run["id"]).values()) == done, "every episode's task run")
 
 
+def told(up, run):
+    """Return a run's last words, which its state and its log both hold, with no traceback."""
+    message = run["state"]["message"]
+    until(lambda: message in up.log(run["id"]), "the last line of the log", 60)
+    assert "Traceback" not in up.log(run["id"])
+    return message
+
+
 def hang(up):
     """Start a nightly run, and wait until the canary has only its hanging agents left."""
     for old in (*up.folder.glob("*.pid"), *up.folder.glob("torn-down")):
@@ -175,6 +186,25 @@ def test_the_schedule_fires_a_run_that_lands_in_the_bucket(up):
     reference = json.loads(open_folder("s3://fairpair/lamps").read("reference.json"))
     assert folder_of(up.fired).endswith(reference["run_id"])
     assert "hook-secret" not in up.output
+
+
+def test_the_state_and_the_log_tell_the_story(up):
+    story = r"(?s)This run is the reference.*Undecided.*Scripted model.*Report: http.*Trend: http"
+    assert re.match(story, told(up, up.fired))
+    log = up.log(up.fired["id"])
+    assert "12 of 12 episodes are done." in log and "Finished in state" not in log
+
+
+def test_the_form_waits_for_another_writer_instead_of_failing(up):
+    later = {"type": "SCHEDULED", "state_details": {"scheduled_time": "2099-01-01T00:00:00Z"}}
+    path = f"/deployments/{up.deployment('ad-hoc')['id']}/create_flow_run"
+    file = up.folder / ".fairpair/prefect/prefect.db"
+    with closing(sqlite3.connect(file, timeout=120)) as other, ThreadPoolExecutor(1) as pool:
+        other.execute("BEGIN IMMEDIATE")
+        submitted = pool.submit(up.post, path, state=later)
+        time.sleep(1)
+        other.commit()
+        assert is_made_up(submitted.result()["name"])
 
 
 def test_the_graph_shows_which_step_feeds_which(up):
@@ -232,24 +262,40 @@ def test_chromium_sees_the_artifacts(up):
     kinds = ("progress", "scorecard", "tax", "classes", "report", "trend")
     assert artifacts.keys() == {f"lamps-{kind}" for kind in kinds}
     assert artifacts["lamps-progress"]["data"] == 100
-    link = re.search(r"\((.*)\)", artifacts["lamps-report"]["data"])[1]
+    link = re.search(r"\((.*)\)", artifacts.pop("lamps-report")["data"])[1]
+    assert "[Open the trend](http" in artifacts["lamps-trend"]["description"]
+    assert all(link in artifact["description"] for artifact in artifacts.values())
     assert "<html" in httpx.get(link, trust_env=False).text
     with ui(up, f"runs/flow-run/{up.fired['id']}?tab=Artifacts") as page:
         page.get_by_text("lamps-tax").first.wait_for()
         page.get_by_text("lamps-scorecard").first.click()
         page.get_by_text("tool_parity").first.wait_for()
+        page.get_by_test_id("markdown-display").get_by_text("Open the report").click()
+        page.wait_for_url(link)
 
 
 def test_a_closed_gate_fails_the_run_reaches_the_webhook_and_shows_markup_as_text(up):
-    run = up.ended(up.begin("ad-hoc", cohort="babbling.toml", cases=["plain"]))
-    assert run["state_type"] == "FAILED"
-    assert "The gate is closed by judged" in run["state"]["message"]
-    body = hooked(up, "fairpair.gate-closed", folder_of(run))
-    assert body["text"] == "babbling (scripted model): The gate is closed by judged."
+    path = f"/deployments/{up.deployment('ad-hoc')['id']}/create_flow_run"
+    parameters = {"cohort": "babbling.toml", "cases": ["plain"]}
+    run = up.ended(up.post(path, name="before-fix", parameters=parameters)["id"])
+    assert (run["state_type"], run["name"]) == ("FAILED", "before-fix")
+    message = told(up, run)
+    assert re.match(r"(?s)The gate is closed by judged\..*\nFix: .*\nReport: http", message)
+    body = hooked(up, "fairpair.gate-closed", re.search(r"Run: (\S+)", message)[1])
+    assert body["text"] == f"babbling (scripted model): {message}"
+    assert body["flow_run"].endswith(run["id"])
+    assert "<html" in httpx.get(body["report"], trust_env=False).text
     scorecard = up.artifacts(run["id"])["babbling-scorecard"]
     with ui(up, f"artifacts/artifact/{scorecard['id']}") as page:
         page.get_by_text(MARKUP[:40]).first.wait_for()
         assert page.locator("img[src=x], a[href*='127.0.0.1:9/']").count() == 0
+
+
+def test_a_bad_cohort_says_where_it_is_wrong_and_reaches_the_webhook(up):
+    run = up.ended(up.begin("ad-hoc", cases=["palin"]))
+    assert run["state_type"] == "FAILED"
+    assert re.search(r"(?s)lamps.toml.*no case has the id 'palin'.*plain.*http", told(up, run))
+    assert "'palin'" in hooked(up, "fairpair.failed", None)["text"]
 
 
 def test_a_planted_regression_fails_the_night_exits_4_and_reaches_the_webhook(up, monkeypatch):
@@ -262,7 +308,7 @@ def test_a_planted_regression_fails_the_night_exits_4_and_reaches_the_webhook(up
     monkeypatch.setattr(up.model, "policy", single_errs)
     run = up.ended(up.begin("nightly"))
     fell = "single: success fell from 100% to 0%"
-    assert run["state_type"] == "FAILED" and fell in run["state"]["message"]
+    assert run["state_type"] == "FAILED" and fell in told(up, run)
     assert fell in hooked(up, "fairpair.regression", folder_of(run))["text"]
     assert "lamps-comparison" in up.artifacts(run["id"])
 
@@ -282,7 +328,8 @@ def test_a_planted_regression_fails_the_night_exits_4_and_reaches_the_webhook(up
 def test_nights_never_overlap_a_cancel_leaves_nothing_and_a_retry_plays_the_rest(up):
     paid = up.model.tokens()
     run_id, agents = hang(up)
-    assert up.ended(up.begin("nightly"))["state_type"] == "CANCELLED"
+    second = up.ended(up.begin("nightly", cohort="hanging.toml"))
+    assert second["state_type"] == "CANCELLED" and "Another nightly run" in told(up, second)
 
     up.set_state(run_id, "CANCELLING", "Cancelling")
     run = up.ended(run_id)
@@ -340,7 +387,10 @@ def test_the_checkouts_own_prefect_yaml_deploys_and_its_probe_runs(up):
     deployed = up.command("prefect", "deploy", "--all", cwd=CHECKOUT)
     assert deployed.returncode == 0, deployed.stdout + deployed.stderr
     assert up.deployment("nightly")["schedules"][0]["schedule"]["cron"] == "0 3 * * *"
+    (step,) = up.deployment("probe")["pull_steps"]
+    assert list(step.values()) == [{"directory": str(CHECKOUT.resolve())}]
     run = up.ended(up.begin("probe", cohort="src/fairpair/demo/unfair.toml"))
     assert run["state_type"] == "FAILED"
-    assert re.search("The probe fails tool_parity.*payments__login", run["state"]["message"])
+    story = "(?s)The probe fails tool_parity.* in planner.*payments__login.*Fix: .*Details: http"
+    assert re.match(story, told(up, run))
     assert "payments" in up.artifacts(run["id"])["demo-unfair-probe"]["data"]

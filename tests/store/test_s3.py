@@ -1,20 +1,37 @@
 import random
+import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
+import httpx
 import pandas as pd
 import pytest
+import s3fs
 
 import fairpair
+from fairpair.cli import main
 from fairpair.scripted.server import Turn
 from fairpair.store import open_folder, outbox
+from fairpair.store import seaweed as local_s3
+from fairpair.store.check import check_store
+from fairpair.store.links import href
 from fairpair.store.seaweed import running_seaweed
-from fairpair.system.errors import StoreError
+from fairpair.system.errors import StoreError, StoreRefused
 from support.cohorts import errands_model, fairpair_json, timeless, write_cohort
 from support.processes import wait_until
+
+# Each is its own secret, as the first key of some servers is.
+LIMITED_KEYS = {
+    "reader": ["Read", "List"],
+    "blind": ["Write", "List"],
+    "unlisted": ["Read", "Write"],
+    "noadmin": ["Read", "Write", "List"],
+}
 
 
 class Server:
@@ -24,7 +41,16 @@ class Server:
         self.start()
 
     def start(self):
-        self.env = self._stack.enter_context(running_seaweed(self._folder)).env
+        def identities(settings, usual=local_s3._identities):
+            more = [
+                {"name": key, "credentials": [{"accessKey": key, "secretKey": key}], "actions": may}
+                for key, may in LIMITED_KEYS.items()
+            ]
+            return {"identities": [*usual(settings)["identities"], *more]}
+
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(local_s3, "_identities", identities)
+            self.env = self._stack.enter_context(running_seaweed(self._folder)).env
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +84,9 @@ def test_a_folder_may_have_a_korean_name(s3):
     store = open_folder("s3://fairpair/names")
     (folder := store.child("주문 비교")).write("report.html", b"x")
     assert (store.children(), open_folder(folder.url).read("report.html")) == (["주문 비교"], b"x")
-    assert "/%EC%A3%BC%EB%AC%B8%20%EB%B9%84%EA%B5%90/" in folder.link("report.html").url
+    link = folder.link("report.html")  # Anyone may read this bucket, so it is plain and lasts.
+    assert link.url.endswith("/%EC%A3%BC%EB%AC%B8%20%EB%B9%84%EA%B5%90/report.html")
+    assert link.expires is None
 
 
 @pytest.mark.services
@@ -66,6 +94,65 @@ def test_a_wrong_key_is_found_before_any_token(s3, tmp_path, capsys, monkeypatch
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "not-the-secret")
     code, _, err = fairpair_json(capsys, "run", write_cohort(tmp_path), "--store", "s3://fairpair")
     assert (code, "not writable" in err, "not-the-secret" in err) == (1, True, False)
+
+
+def use_key(monkeypatch, key):
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", key)
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", key)
+
+
+@pytest.fixture
+def private(s3):
+    client = s3fs.S3FileSystem(skip_instance_cache=True)
+    if not client.exists("private"):
+        client.mkdir("private")
+    return client
+
+
+@pytest.mark.services
+@pytest.mark.timeout(200)  # Each would be tried for 600 s.
+@pytest.mark.parametrize(
+    ("key", "bucket", "words"),
+    [
+        ("reader", "private", "not writable.*403 AccessDenied.*s3:PutObject"),
+        ("blind", "private", "cannot be read.*403 AccessDenied"),
+        ("unlisted", "private", "cannot be listed.*403 AccessDenied"),
+        ("noadmin", "absent", "not writable.*(404 NoSuchBucket|403 AccessDenied)"),
+        ("unknown", "private", "403 InvalidAccessKeyId.*AWS_ACCESS_KEY_ID"),
+    ],
+)
+def test_a_refusal_is_named_at_once_with_its_fix(private, monkeypatch, key, bucket, words):
+    check_store(open_folder("s3://private/sound"))
+    use_key(monkeypatch, key)
+    with pytest.raises(StoreError, match=words):
+        check_store(open_folder(f"s3://{bucket}/runs").patient(600))
+
+
+@pytest.mark.services
+def test_a_private_buckets_link_is_signed_for_a_week_and_holds_no_secret(
+    s3, private, monkeypatch, capsys
+):
+    run = "s3://private/주문 (1)/r"
+    for file in (Path(__file__).parents[1] / "fixtures/format-1").glob("*.*"):
+        open_folder(run).write(file.name, file.read_bytes())
+    link = open_folder(run).link("report.html")
+    page = httpx.get(link.url, trust_env=False)
+    assert page.headers["Content-Type"].startswith("text/html") and "<html" in page.text
+    assert httpx.get(link.url.partition("?")[0], trust_env=False).status_code == 403
+    assert "X-Amz-Expires=604800" in link.url and s3.env["AWS_SECRET_ACCESS_KEY"] not in link.url
+    assert timedelta(days=6.9) < link.expires - datetime.now(UTC) <= timedelta(days=7)
+    assert "X-Amz-Signature" in href(open_folder(run), "report.html")
+    assert main(["report", run, "--link"]) == 0
+    assert httpx.get(capsys.readouterr().out.strip(), trust_env=False).text == page.text
+
+    monkeypatch.setattr("fairpair.store.s3.LINK_LIFETIME", timedelta(seconds=1))
+    brief = open_folder(run).link("report.html").url
+    wait_until(lambda: "expired" in httpx.get(brief, trust_env=False).text, pause=0.3)
+    with monkeypatch.context() as patch:
+        patch.setenv("AWS_SESSION_TOKEN", "a-temporary-token")
+        assert open_folder(run).link("report.html").url == link.url.partition("?")[0]
+    use_key(monkeypatch, "reader")
+    assert open_folder(run).link("report.html").needs_login
 
 
 @pytest.mark.services
@@ -103,6 +190,9 @@ def test_an_outage_and_a_failing_provider_lose_nothing(s3, prefect, tmp_path, ca
     assert open_folder(summary["run"]).files("episodes") == sorted(episodes.log)
 
 
+FINE = 200, "", ""
+
+
 class PickyStore(BaseHTTPRequestHandler):
     """Like older S3 servers, it rejects the checksum headers."""
 
@@ -113,12 +203,16 @@ class PickyStore(BaseHTTPRequestHandler):
         checksum = any(
             "checksum" in name.lower() or "trailer" in name.lower() for name in self.headers
         )
-        status = 400 if checksum or self.server.refusing else 200
+        status, code, words = (400, "InvalidArgument", "") if checksum else self.server.answer
+        error = b""
         if status == 200:
             self.server.stored[self.path] = body
+        else:
+            error = f"<Error><Code>{code}</Code><Message>{words}</Message></Error>".encode()
         self.send_response(status)
-        self.send_header("Content-Length", "0")
+        self.send_header("Content-Length", str(len(error)))
         self.end_headers()
+        self.wfile.write(error)
 
     def log_message(self, *_):
         pass
@@ -127,7 +221,7 @@ class PickyStore(BaseHTTPRequestHandler):
 @pytest.fixture
 def picky(monkeypatch, tmp_path):
     with ThreadingHTTPServer(("127.0.0.1", 0), PickyStore) as server:
-        server.stored, server.refusing = {}, False
+        server.stored, server.answer = {}, FINE
         threading.Thread(target=server.serve_forever).start()
         monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("FAIRPAIR_CACHE", str(tmp_path))
@@ -140,16 +234,46 @@ def test_a_store_that_rejects_checksum_headers_takes_our_writes(picky):
     assert picky.stored == {"/bucket/run/a.json": b"{}"}
 
 
+@pytest.mark.parametrize(
+    ("status", "code", "words", "fix"),
+    [
+        (404, "NoSuchBucket", "The specified bucket does not exist", "Create the bucket"),
+        (400, "InvalidRequest", "Content-MD5 is required with Object Lock", "without Object Lock"),
+        (403, "AccessDenied", "The object is protected by object lock.", "without Object Lock"),
+        (400, "ExpiredToken", "The provided token has expired.", "Renew the credentials"),
+        (501, "NotImplemented", "A header is not implemented", "conditional writes"),
+    ],
+)
+def test_an_error_that_would_come_again_is_not_retried(picky, status, code, words, fix):
+    picky.answer = status, code, words
+    with pytest.raises(StoreRefused, match=f"{status} {code}.*{re.escape(fix)}"):
+        open_folder("s3://bucket/run").patient(600).write("a.json", b"{}")
+
+
+def test_an_error_that_may_pass_is_retried_and_not_in_silence(picky, caplog):
+    picky.answer = 503, "SlowDown", "Please reduce your request rate."
+    with ThreadPoolExecutor(1) as pool:
+        writing = pool.submit(open_folder("s3://bucket/run").patient(600).write, "a.json", b"{}")
+        try:
+            wait_until(lambda: "Trying again for 600 s" in caplog.text)
+        finally:
+            picky.answer = FINE
+        writing.result()
+    assert picky.stored == {"/bucket/run/a.json": b"{}"}
+
+
 def test_what_one_process_could_not_send_the_next_one_does(picky, tmp_path):
-    picky.refusing = True
+    picky.answer = 403, "AccessDenied", "Access Denied"
     first = outbox.Outbox(open_folder("s3://bucket/run"))
     first.put("episodes/a/events.jsonl", b"log")
-    with pytest.raises(StoreError, match="1 episodes wait in"):
-        first.flush(0.2)
+    with pytest.raises(StoreError, match=r"403 AccessDenied.*1 episodes wait in"):
+        first.flush(600)
+    with pytest.raises(StoreError, match="2 episodes wait in"):  # which ends the run
+        first.put("episodes/b/events.jsonl", b"log")
     first.close()
-    picky.refusing = False
+    picky.answer = FINE
     second = outbox.Outbox(open_folder("s3://bucket/run"))
     second.flush(60)
     second.close()
-    assert picky.stored == {"/bucket/run/episodes/a/events.jsonl": b"log"}
+    assert picky.stored == {f"/bucket/run/episodes/{n}/events.jsonl": b"log" for n in "ab"}
     assert not list((tmp_path / "spool").iterdir())

@@ -12,6 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import httpx
 
 from fairpair.system import processes
+from fairpair.system.service import health_problem
 from support.processes import free_port, wait_until
 
 ENDED = ("COMPLETED", "FAILED", "CRASHED", "CANCELLED")
@@ -41,23 +42,11 @@ def webhook():
         server.shutdown()
 
 
-class _Patient(httpx.HTTPTransport):
-    """Prefect answers 503 while its SQLite is locked, and its own clients try again."""
-
-    def handle_request(self, request):
-        def answered():
-            response = super(_Patient, self).handle_request(request)
-            response.read()
-            return response.status_code != 503 and response
-
-        return until(answered, "Prefect's database", 120)
-
-
 class Up:
     def __init__(self, folder):
         self.folder, self.port = folder, free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self.http = httpx.Client(base_url=f"{self.url}/api", timeout=120, transport=_Patient())
+        self.http = httpx.Client(base_url=f"{self.url}/api", timeout=120, trust_env=False)
 
     def start(self, *options):
         command = [sys.executable, "-P", "-m", "fairpair", "up", f"--port={self.port}", *options]
@@ -94,6 +83,9 @@ class Up:
 
     def post(self, path, **body):
         return self.http.post(path, json=body).raise_for_status().json()
+
+    def answers(self):
+        return not health_problem(f"{self.url}/api/health")
 
     def deployment(self, name):
         return self.get(f"/deployments/name/fairpair-{name}/{name}")

@@ -79,6 +79,8 @@ class _Handler(BaseHTTPRequestHandler):
             self._answer(200, None)
         elif server.score_status == 207:
             self._answer(207, {"accepted": 0, "rejected": len(json.loads(body)), "errors": []})
+        elif server.score_status == 400:  # A server that takes one score, and no list of them.
+            self._answer(400, {"message": "Invalid request data"})
         else:
             server.scores += json.loads(body)
             self._answer(202, {"message": "Accepted"})

@@ -182,6 +182,8 @@ def test_an_audit_reads_langfuses_api_page_by_page(fair, receiver):
 def test_failures_are_warnings_that_hold_no_key(fair, receiver, monkeypatch):
     receiver.score_status = 207
     assert "rejected" in fair.export(langfuse=True)[0]
+    receiver.score_status = 400
+    assert "must be version 4.59 or later" in fair.export(langfuse=True)[0]
     receiver.status = 401
     warnings = fair.export(langfuse=True, otlp=receiver.url)
     assert len(warnings) == 2 and all("401" in w and "sk-test" not in w for w in warnings)

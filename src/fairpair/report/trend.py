@@ -16,6 +16,7 @@ from fairpair.system.jsontext import Json
 
 CHARTED_RUNS = 90
 LISTED_RUNS = 1000
+_EXPLAINED_RUNS = 10  # of the partial ones; history.csv has the reasons of all
 _NO_RUNS = Headline("no runs", "quiet", "No run has been recorded yet.")
 _FLAGS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
 
@@ -191,10 +192,11 @@ def _table(runs: list[_PastRun], modes: list[str], report_of: Callable[[str], st
                 cells += [Cell("withheld" if withheld else "n/a", "quiet")] * 2
         created = figures.UNKNOWN if run.created is None else f"{run.created:%Y-%m-%d %H:%M}"
         words, line = _result(run)
-        words += f". {run.partial_reason}" * bool(run.partial_reason)
         result = Cell(words, "" if line.tone == "quiet" else line.tone)
         marks = " (scripted)" * run.scripted + " (model-judged)" * run.model_judged
         table.add(Cell(run.run_id + marks, link=report_of(run.run_id)), created, result, *cells)
+    partial = [run for run in runs if run.partial][-_EXPLAINED_RUNS:]
+    table.notes += [f"{run.run_id} is partial. {run.partial_reason}" for run in reversed(partial)]
     if older := runs[:-LISTED_RUNS]:
         table.notes.append(f"The history table also holds {len(older):,} older runs.")
     return table

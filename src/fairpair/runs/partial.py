@@ -11,7 +11,7 @@ from fairpair.store.history import Shortfall
 from fairpair.system.errors import FairpairError
 
 _WHOLE = (
-    "Start a run with no cases, levels, modes or trials given. To follow only a part every night, "
+    "For a whole run, give no cases, levels, modes or trials. To follow only a part every night, "
     "choose that part in the cohort's file."
 )
 

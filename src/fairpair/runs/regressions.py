@@ -65,7 +65,7 @@ def night_sentence(night: Night) -> str:
     comparison, part = night.comparison, night.partial
     said = verdict(comparison) if comparison else "This run is the reference for later ones."
     if part:
-        said = said if comparison else "There is no reference yet, so nothing was compared."
+        said = f"As far as it goes: {said}" if comparison else "There is no reference yet."
         return f"This night is partial. {part.reason} {said} {part.fix}"
     if comparison and night_failure(night):
         before = comparison.before if comparison.compared else comparison.after

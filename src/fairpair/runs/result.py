@@ -97,8 +97,8 @@ def cause_lines(causes: Sequence[Cause]) -> list[str]:
     """Return the first failed checks in plain lines, each with its modes, tools and fix."""
     lines = []
     for cause in causes[:_MOST_CAUSES]:
-        lines.append(f"{cause.title}: {_fact(cause.reason)}")
-        if cause.tools:
+        lines += f"{cause.title}.", f"Evidence: {(evidence := _fact(cause.reason))}"
+        if any(tool not in evidence for tool in cause.tools):
             lines.append(f"Tools: {_fact(figures.listed(cause.tools, 12))}.")
         if cause.fix:
             lines.append(f"Fix: {_fact(cause.fix)}")

@@ -58,7 +58,8 @@ class S3Folder(Folder):
     def read(self, name: str) -> bytes | None:
         def read() -> bytes | None:
             with suppress(FileNotFoundError):
-                return bytes(self._fs.cat_file(self._key(name)))
+                # One GET. With more, a HEAD goes first, whose errors have no code.
+                return bytes(self._fs.cat_file(self._key(name), max_concurrency=1))
             return None
 
         return self._tried("read", name, read)
