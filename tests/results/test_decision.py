@@ -88,6 +88,13 @@ def test_the_seconds_are_compared_only_if_nearly_all_pairs_have_them(withheld, r
     assert any(f"planner are withheld in {withheld} of 20" in note for note in summary.notes)
 
 
+@pytest.mark.parametrize(("cases", "decision"), [(2, "undecided"), (4, "undecided"), (5, "keep")])
+def test_a_few_cases_that_agree_on_spend_decide_nothing(cases, decision):
+    c = one(side("single", cases) + side("planner", cases, tokens=300))
+    assert c.decision == decision
+    assert decision == "keep" or "cases too few" in c.next_step
+
+
 def test_the_summary_has_money_and_seconds_paired_by_unit():
     scores = side("single", 20, range(10), cost=0.02, uncached_cost=0.02, seconds=4.0)
     scores += side("planner", 20, (), 300, cost=0.01, uncached_cost=0.01, seconds=6.0)

@@ -22,6 +22,8 @@ CHOICES: dict[Clause, Choice] = {
 READINGS: dict[DecisionMetric, Reading] = {"success": success, "partial_credit": partial_credit}
 # Usage is most often unknown where an episode was cut off, so the rest is no fair sample.
 _MOST_UNKNOWN = 0.1
+# Fewer units can agree by chance, and the interval's coverage is measured only from here up.
+_FEWEST_FOR_SPEND = 5
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class PairedModes:
         ratios = [each.ratio(alpha) for each in self.spend]
         lows, highs = [], []
         for each, ratio in zip(self.spend, ratios, strict=True):
-            if ratio.low is None or ratio.high is None:
+            if ratio.low is None or ratio.high is None or len(each.known) < _FEWEST_FOR_SPEND:
                 return Interval(value=ratios[0].value)
             spread, _ = statistics.log_spread(*each.totals)
             down, up = statistics.runaway_factors(spread, len(each.known), alpha)

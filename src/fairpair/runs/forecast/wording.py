@@ -22,7 +22,7 @@ def on_spend(found: Forecast, cohort: Cohort, guesses: Guesses) -> Iterator[str]
     if found.source != "guesses" and (guesses.tokens or guesses.cost or guesses.seconds):
         source = f"your guesses and {source}"
     if spent := sentences.outlay(found.tokens, found.cost, found.hours):
-        yield f"By {source}, it takes about {spent}{sentences.SCRIPTED * found.scripted}."
+        yield f"By {source}, expect {spent}{sentences.SCRIPTED * found.scripted}."
     for who, part in (("simulated user", found.user_tokens), ("grader", found.grader_tokens)):
         if spent and part:
             yield f"That includes the {who}'s {part:,} tokens."
