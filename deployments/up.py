@@ -55,7 +55,7 @@ def serve(options: Options) -> None:
         _deploy(client, options, store)
         _start_worker(client, services)
         _write_env(options, store_keys | served)
-        stack.enter_context(announced(f"{options.url}/api"))
+        stack.enter_context(announced(f"{options.url}/api", _note))
         print(_overview(client, options, store, store_keys), flush=True)
         _watch(client, services)
     _note(f"Stopped. The data stays in {options.data}")

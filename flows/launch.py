@@ -60,7 +60,8 @@ class Launcher:
             self._importing = self._stack.enter_context(ExitStack())
             self._importing.enter_context(collector_paused())
             given = os.environ.get("PREFECT_API_URL")
-            up = announced_server() if given is None else None
+            on_up = self._stack.enter_context(ExitStack())
+            up = on_up.enter_context(announced_server()) if given is None else None
             if not given and not up:  # Only Prefect can say, later, whether a profile names one.
                 self._temporary = self._stack.enter_context(TemporaryServer())
             # The server is needed first, so with no core to spare the side process starts later.
@@ -69,6 +70,8 @@ class Launcher:
             if up and not _configured_server():  # It may hold the Secret blocks that a plan needs.
                 log.info("Using the Prefect server of `fairpair up`: %s", up.removesuffix("/api"))
                 self._use({"PREFECT_API_URL": up})
+            else:
+                on_up.close()
             self._stack = self._stack.pop_all()
         return self
 

@@ -22,13 +22,15 @@ def test_every_package_is_listed_for_the_wheel():
 
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize(
-    "source",
+    ("source", "pinned"),
     [
-        pytest.param("wheel", marks=pytest.mark.services),
-        pytest.param("git", marks=pytest.mark.full),
+        pytest.param("wheel", True, marks=pytest.mark.services),
+        # Users have no constraints file, and so get the newest versions that we allow.
+        pytest.param("wheel", False, marks=pytest.mark.full),
+        pytest.param("git", False, marks=pytest.mark.full),
     ],
 )
-def test_an_installed_fairpair_runs_beside_a_users_own_flows(tmp_path, source):
+def test_an_installed_fairpair_runs_beside_a_users_own_flows(tmp_path, source, pinned):
     def run(*command, **options):
         return subprocess.run(command, check=True, stdout=subprocess.PIPE, **options).stdout
 
@@ -39,7 +41,8 @@ def test_an_installed_fairpair_runs_beside_a_users_own_flows(tmp_path, source):
         run(*uv, "build", "--wheel", "--out-dir", tmp_path, clone)
         (package,) = tmp_path.glob("*.whl")
     run(*uv, "venv", "--python", sys.executable, env)
-    run(*uv, "pip", "install", "--python", env, "--constraint", ROOT / "constraints.txt", package)
+    constraints = ("--constraint", ROOT / "constraints.txt") if pinned else ()
+    run(*uv, "pip", "install", "--python", env, *constraints, package, cwd=tmp_path)
     site = next(env.glob("lib/*/site-packages"))
     assert not any((site / name).exists() for name in ("flows", "tasks", "expectations"))
     shipped = ("deployments/prefect.yaml", "worlds/appworld/constraints.txt", "cli/starter")
@@ -53,3 +56,4 @@ def test_an_installed_fairpair_runs_beside_a_users_own_flows(tmp_path, source):
     summary = json.loads(run(env / "bin/fairpair", "run", "--json", cwd=project, env=bare))
     assert (summary["gate"]["fair_pairs"], summary["scripted"]) == (30, True)
     assert Path(summary["run"]).parent == project / "runs" / "demo"
+    assert "<svg" in Path(summary["run"], "report.html").read_text("utf-8")

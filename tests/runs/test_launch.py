@@ -90,14 +90,39 @@ def healthy_server():
             server.shutdown()
 
 
+def found():
+    with announced_server() as url:
+        return url
+
+
+def test_up_waits_for_a_run_that_took_its_server_and_offers_it_to_no_other():
+    ready, stop, waiting = threading.Event(), threading.Event(), threading.Event()
+
+    def up(url):
+        with announced(url, lambda _: waiting.set()):
+            ready.set()
+            stop.wait()
+
+    with healthy_server() as url:
+        (thread := threading.Thread(target=up, args=[url], daemon=True)).start()
+        ready.wait()
+        with announced_server() as taken:
+            stop.set()
+            assert taken == url and waiting.wait(60) and found() is None
+            thread.join(0.2)
+            assert thread.is_alive()
+        thread.join(60)
+        assert not thread.is_alive()
+
+
 def test_a_server_is_found_only_while_it_is_announced_and_answers():
-    assert announced_server() is None
+    assert found() is None
     with healthy_server() as url:
         with announced(url):
-            assert announced_server() == announced_server() == url
-        assert announced_server() is None
+            assert found() == found() == url
+        assert found() is None
     with announced(url):
-        assert announced_server() is None
+        assert found() is None
 
 
 def test_the_record_of_a_killed_up_is_stale_though_its_port_answers(tmp_path):
@@ -109,16 +134,16 @@ def test_the_record_of_a_killed_up_is_stale_though_its_port_answers(tmp_path):
     with healthy_server() as url:
         with subprocess.Popen([sys.executable, "-c", program, url], **pipes) as up:
             up.stdout.readline()
-            assert announced_server() == url
+            assert found() == url
             up.kill()
-        assert announced_server() is None
+        assert found() is None
     assert not list(tmp_path.glob("state/fairpair/*/*"))
 
 
 def test_up_works_with_a_home_that_cannot_be_written(tmp_path):
     (tmp_path / "state").write_text("not a folder")
     with healthy_server() as url, announced(url):
-        assert announced_server() is None
+        assert found() is None
 
 
 @pytest.mark.parametrize(("variable", "temporary"), [(None, False), ("", True)])
@@ -158,8 +183,8 @@ def test_a_plan_that_fails_leaves_nothing_behind(tmp_path, capsys, monkeypatch):
 def test_a_signal_during_the_start_leaves_nothing_behind(tmp_path, stop):
     with fairpair_process("run", "--store", tmp_path) as run:
         assert wait_until(lambda: any((tmp_path / "tmp").glob("fairpair-prefect-*")), 60)
+        assert wait_until(lambda: len(started("side_process", run.pid)) == 2, 60)
         children = psutil.Process(run.pid).children(True)
-        assert started("side_process", run.pid) and started("server_process", run.pid)
         run.send_signal(stop)
         assert "Traceback" not in run.communicate()[1]
     assert gone(children) and not any((tmp_path / "tmp").iterdir())
