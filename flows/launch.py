@@ -10,7 +10,6 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from importlib import import_module
 from typing import TYPE_CHECKING, Any, Self
 
 from fairpair.flows.temporary_server import TemporaryServer
@@ -18,6 +17,7 @@ from fairpair.flows.up_record import announced_server
 from fairpair.system.collector import collector_paused
 from fairpair.system.cores import usable_cores
 from fairpair.system.errors import FairpairError, Published
+from fairpair.system.imports import import_uninterrupted
 from fairpair.system.processes import keep_loopback_direct
 from fairpair.system.side_process import SideProcess
 from fairpair.system.telemetry import turn_off_telemetry
@@ -82,9 +82,10 @@ class Launcher:
         """Carry out a plan as a flow run. A published run is a result, even if its flow failed."""
         url = _configured_server()
         self._start_side_process()
+        if url and self._temporary:
+            self._temporary.stop()
+        import_uninterrupted("fairpair.flows.cohort")
         if url:
-            if self._temporary:
-                self._temporary.stop()
             _check_reachable(url)
         else:
             self._use_temporary()
@@ -110,8 +111,8 @@ class Launcher:
     def _use_temporary(self) -> None:
         log.info("No Prefect server is configured; starting a temporary one.")
         server = self._temporary or self._stack.enter_context(TemporaryServer())
-        for module in ("fairpair.flows.cohort", *_NEEDED_LATER):
-            import_module(module)
+        for module in _NEEDED_LATER:
+            import_uninterrupted(module)
         self._stack.enter_context(_no_events())
         self._use({"PREFECT_API_URL": server.wait(), **_TEMPORARY_CLIENT})
 
@@ -124,6 +125,7 @@ class Launcher:
 
 
 def _configured_server() -> str | None:
+    import_uninterrupted("prefect")
     from prefect.settings import get_current_settings
 
     return get_current_settings().api.url

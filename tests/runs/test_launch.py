@@ -18,6 +18,7 @@ import pytest
 from fairpair.flows.launch import Launcher
 from fairpair.flows.temporary_server import TemporaryServer
 from fairpair.flows.up_record import announced, announced_server
+from fairpair.system.imports import import_uninterrupted
 from fairpair.system.service import wait_until
 from fairpair.system.side_process import SideProcess, call_aside
 from support.cohorts import fairpair_json, fairpair_process, write_cohort
@@ -179,6 +180,16 @@ def test_a_plan_that_fails_leaves_nothing_behind(tmp_path, capsys, monkeypatch):
     assert gc.isenabled() and gc.get_freeze_count() == 0
 
 
+def test_an_import_that_would_swallow_ctrl_c_does_not(tmp_path, monkeypatch):
+    (tmp_path / "swallowing.py").write_text(
+        "import signal\ntry: signal.raise_signal(signal.SIGINT)\nexcept BaseException: pass"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(KeyboardInterrupt):
+        import_uninterrupted("swallowing")
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_a_signal_during_the_start_leaves_nothing_behind(tmp_path, stop):
     with fairpair_process("run", "--store", tmp_path) as run:
@@ -186,7 +197,8 @@ def test_a_signal_during_the_start_leaves_nothing_behind(tmp_path, stop):
         assert wait_until(lambda: len(started("side_process", run.pid)) == 2, 60)
         children = psutil.Process(run.pid).children(True)
         run.send_signal(stop)
-        assert "Traceback" not in run.communicate()[1]
+        err = run.communicate()[1]
+    assert "Traceback" not in err, err
     assert gone(children) and not any((tmp_path / "tmp").iterdir())
 
 
