@@ -30,8 +30,13 @@ def import_uninterrupted(module: str) -> None:
     Within an import, Python may lose a KeyboardInterrupt, or turn it into another error.
     """
     received: list[int] = []
+
+    def deliver() -> None:
+        if received:
+            signal.raise_signal(received[0])
+
     with ExitStack() as held:
-        held.callback(lambda: received and signal.raise_signal(received[0]))
+        held.callback(deliver)
         with suppress(ValueError):  # Only the main thread has handlers.
             for number in (signal.SIGINT, signal.SIGTERM):
                 if callable(signal.getsignal(number)):
