@@ -45,8 +45,9 @@ class RunView:
 def watched(plan: RunPlan) -> Iterator[RunView]:
     """Send our log lines to the UI, and give the view that the other artifacts go through."""
     with run_log.forwarding():
+        episodes = figures.count(plan.episodes, "episode")
         modes = figures.listed(list(plan.cohort.modes))
-        run_log.tell(f"{plan.cohort.name}: {plan.episodes:,} episodes are planned, for {modes}.")
+        run_log.tell(f"{plan.cohort.name} has {episodes}, for {modes}.")
         yield RunView(plan)
 
 

@@ -13,8 +13,11 @@ from fairpair.cli import main
 from fairpair.deployments.config import fitted
 from fairpair.deployments.options import Options
 from fairpair.episode.stack import Stack
+from fairpair.flows.ad_hoc import ad_hoc
+from fairpair.flows.probe import probe
 from fairpair.spec.load import load_cohort
-from fairpair.system.errors import BadInput
+from fairpair.system.errors import BadInput, GateClosed
+from fairpair.system.folders import DEMO_COHORT
 from fairpair.tasks.blocks import fill_keys
 from fairpair.tasks.deployed import is_made_up
 from support.stack import make_cohort
@@ -93,3 +96,14 @@ def test_the_environment_comes_before_a_block_which_needs_a_server(monkeypatch):
 def test_only_names_that_the_server_made_up_are_replaced():
     assert all(is_made_up(generate_slug(2)) for _ in range(30))
     assert not any(map(is_made_up, ["before-fix", "new-model", "Sleek-Dorkie", "try 2", "otter"]))
+
+
+@pytest.mark.services
+def test_a_program_that_calls_a_flow_gets_its_value_or_its_error(prefect, tmp_path):
+    assert probe(str(DEMO_COHORT), cases=("send_text_1",)) is None
+    with pytest.raises(GateClosed, match="The probe fails tool_parity"):
+        probe(str(DEMO_COHORT.with_name("unfair.toml")))
+    missing = str(tmp_path / "missing.toml")
+    with pytest.raises(BadInput, match="cannot read the cohort file"):
+        ad_hoc(missing)
+    assert ad_hoc(missing, return_state=True).message.startswith(missing)

@@ -189,7 +189,7 @@ def test_the_schedule_fires_a_run_that_lands_in_the_bucket(up):
 
 
 def test_the_state_and_the_log_tell_the_story(up):
-    story = r"(?s)This run is the reference.*Undecided.*Scripted model.*Report: http.*Trend: http"
+    story = r"(?s)This run is the reference.*Keep single.*Scripted.*Report: http.*Trend: http"
     assert re.match(story, told(up, up.fired))
     log = up.log(up.fired["id"])
     assert "12 of 12 episodes are done." in log and "Finished in state" not in log

@@ -190,6 +190,37 @@ def test_an_outage_and_a_failing_provider_lose_nothing(s3, prefect, tmp_path, ca
     assert open_folder(summary["run"]).files("episodes") == sorted(episodes.log)
 
 
+@pytest.mark.full
+@pytest.mark.timeout(500)  # A wait for the store would take 600 s.
+def test_a_refusal_in_mid_run_ends_it_at_once_and_resume_goes_on(
+    s3, private, prefect, tmp_path, capsys, monkeypatch
+):
+    def restart(*may):
+        monkeypatch.setitem(LIMITED_KEYS, "noadmin", list(may))
+        s3.stop()
+        s3.start()
+
+    use_key(monkeypatch, "noadmin")
+    with errands_model() as model:
+        solver, first = model.policy, threading.Lock()
+
+        def revoking(request):
+            with first:
+                if "Write" in LIMITED_KEYS["noadmin"]:
+                    restart("Read", "List")
+            return solver(request)
+
+        model.policy = revoking
+        cohort = write_cohort(tmp_path, model.base_url, top="trials = 2")
+        code, _, err = fairpair_json(capsys, "run", cohort, "--store", "s3://private/revoked")
+        assert code == 1 and re.search("403 AccessDenied.*s3:PutObject.*episodes wait in", err)
+        model.policy, spent = solver, model.tokens()
+        restart("Read", "Write", "List")
+        run = re.search(r"fairpair resume (\S+)", err)[1]
+        assert fairpair_json(capsys, "resume", run)[0] == 0
+    assert 0 < spent < model.tokens() / 2
+
+
 FINE = 200, "", ""
 
 

@@ -15,6 +15,7 @@ from fairpair.system.errors import GateClosed, Published, Unfinished
 from fairpair.system.masking import masked
 
 _MOST_CAUSES = 3
+_MOST_TOOLS = 12
 _LONGEST_FACT = 600
 
 
@@ -98,8 +99,8 @@ def cause_lines(causes: Sequence[Cause]) -> list[str]:
     lines = []
     for cause in causes[:_MOST_CAUSES]:
         lines += f"{cause.title}.", f"Evidence: {(evidence := _fact(cause.reason))}"
-        if any(tool not in evidence for tool in cause.tools):
-            lines.append(f"Tools: {_fact(figures.listed(cause.tools, 12))}.")
+        if any(tool not in evidence for tool in cause.tools[:_MOST_TOOLS]):
+            lines.append(f"Tools: {_fact(figures.listed(cause.tools, _MOST_TOOLS))}.")
         if cause.fix:
             lines.append(f"Fix: {_fact(cause.fix)}")
     if rest := causes[_MOST_CAUSES:]:
