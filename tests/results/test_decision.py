@@ -5,6 +5,7 @@ import random
 import pytest
 from pydantic import ValidationError
 
+from fairpair.report import result_tables
 from fairpair.results.aggregate import aggregate
 from fairpair.results.decision import add_decisions
 from fairpair.results.gate import apply_gate
@@ -93,6 +94,28 @@ def test_a_few_cases_that_agree_on_spend_decide_nothing(cases, decision):
     c = one(side("single", cases) + side("planner", cases, tokens=300))
     assert c.decision == decision
     assert decision == "keep" or "cases too few" in c.next_step
+
+
+def test_a_limit_that_was_moved_is_noted_until_it_is_put_back():
+    first, scores = manifest(6), side("single", 6) + side("planner", 6)
+    moved = manifest(6, decision={"max_cost_ratio": 2.5}).following(first)
+    again = manifest(6, decision={"max_cost_ratio": False}).following(moved)
+    (note,) = aggregate(apply_gate(again, scores, None, None), "run").summary.notes
+    assert "(max_cost_ratio from 1.5 to false)" in note
+    assert manifest(6).following(again).first_decision is None
+
+
+def test_an_extended_run_names_the_level_of_its_intervals():
+    scores = side("single", 22) + side("planner", 22)
+    summary = aggregate(apply_gate(manifest(22), scores, None, None), "run", 1).summary
+    assert "99% interval" in str(result_tables.success(summary).rows)
+
+
+def test_the_time_of_more_pairs_includes_the_agents_start():
+    def hours(**tax):
+        return one(side("single", 12, [0], **tax) + side("planner", 12, (), 50, **tax)).needed.hours
+
+    assert hours(seconds=1.0, wall_seconds=10.0) == pytest.approx(10 * hours(seconds=1.0))
 
 
 def test_the_summary_has_money_and_seconds_paired_by_unit():

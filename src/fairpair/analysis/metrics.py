@@ -259,6 +259,7 @@ class Tax(Metrics):
     workers: tuple[WorkerTax, ...] = ()
     models: dict[str, tuple[str, ...]] = {}  # seen, by role
     bypassed: bool = False  # there was work that no recorded model call explains
+    wall_seconds: float | None = None  # with the agent's start, all delays and the judge
     seconds_withheld: bool = False  # the machine was too busy to time it
     by_model: tuple[ModelSpend, ...] = ()
     grader: ModelSpend | None = None  # in no other figure but `cap_use`
@@ -287,6 +288,11 @@ class Tax(Metrics):
         """Their cost."""
         return money.total_cost((self.cost, self.user_cost if self.user else 0, self.grader_cost))
 
+    @property
+    def paid_seconds(self) -> float | None:
+        """How long a further episode would hold its place."""
+        return self.wall_seconds or self.seconds
+
 
 def _whole(*parts: int | None) -> int | None:
     return None if None in parts else sum(part or 0 for part in parts)
@@ -313,6 +319,7 @@ def tax_of(timeline: Timeline, team: Team) -> Tax:
         workers=tuple(_worker_tax(timeline, w, episode.repeats) for w in team.with_role("worker")),
         models={role: tuple(sorted(names)) for role, names in models.items()},
         bypassed=team.bypassed is not None,
+        wall_seconds=timeline.events[-1].t if timeline.started.source == "recorder" else None,
         seconds_withheld=is_unsure(timeline.ended),
         by_model=tuple(money.by_model(spent)),
         grader=grading and money.model_spend(grading, "grader"),

@@ -10,7 +10,7 @@ from fairpair.results.summary import Agreement, Summary
 _ROWS: dict[str, Callable[[Agreement], str]] = {
     "verdicts that agree": lambda a: f"{a.agreed:,} of {a.episodes:,}",
     "agreement": lambda a: figures.percent(a.rate.value),
-    "95% interval": lambda a: figures.bounds(a.rate, figures.percent),
+    "{level} interval": lambda a: figures.bounds(a.rate, figures.percent),
     "false passes": lambda a: f"{a.false_passes:,} of {a.fails:,}",
     "false fails": lambda a: f"{a.false_fails:,} of {a.passes:,}",
     "no grade": lambda a: f"{a.ungraded:,}",
@@ -25,7 +25,7 @@ def agreement(summary: Summary) -> Table:
     table = Table(title, ["", *found], labels=1)
     if found:
         for label, cell in _ROWS.items():
-            table.add(label, *map(cell, found.values()))
+            table.add(label.format(level=figures.level(summary)), *map(cell, found.values()))
         table.notes.append(
             "The end state decided these episodes. False passes are counted among those that it "
             "failed, and false fails among those that it passed."

@@ -7,7 +7,6 @@ from fairpair.report import figures
 from fairpair.report.figures import Format, number
 from fairpair.report.headline import labelled, leading_comparisons, shown_comparisons, shown_modes
 from fairpair.report.table import Cell, Table, Tone
-from fairpair.results.statistics import ALPHA
 from fairpair.results.summary import (
     Comparison,
     Interval,
@@ -50,8 +49,7 @@ def comparison(summary: Summary, full: bool = False) -> Table:
     if any(c.lost_pairs for c in shown):
         row("lost pairs, worst to best case", _lost_range)
     wider = " The decision holds them to wider ones." * any(c.grounds for c in shown)
-    level = 100 * (1 - (summary.look.alpha if summary.look else ALPHA))
-    table.notes.append(f"Brackets hold {level:.4g}% intervals.{wider}")
+    table.notes.append(f"Brackets hold {figures.level(summary)} intervals.{wider}")
     if full:
         row("pairs", lambda c: number(c.pairs))
         if any(c.token_pairs != c.pairs for c in shown):

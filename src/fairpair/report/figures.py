@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TypeGuard
 
-from fairpair.results.summary import Interval
+from fairpair.results.statistics import ALPHA
+from fairpair.results.summary import Interval, Summary
 
 UNKNOWN = "unknown"
 Format = Callable[[float | None], str]
@@ -99,3 +100,8 @@ def listed(names: Sequence[str], most: int = 12) -> str:
     """Join the first names with commas, and count the rest."""
     rest = len(names) - most
     return ", ".join(names[:most]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def level(summary: Summary) -> str:
+    """Return the confidence of a run's intervals, which is above 95% if it was looked at often."""
+    return f"{100 * (1 - (summary.look.alpha if summary.look else ALPHA)):.4g}%"

@@ -65,7 +65,10 @@ def success(summary: Summary) -> Table:
             counts = (f"{shares[name].passed:,} of {shares[name].of:,}" for name in modes)
             by_mode.table.add(_part(f"on cases that need {label}"), *counts)
     row("success rate", lambda m: percent(m.success_rate.value))
-    row(_part("95% interval"), lambda m: figures.bounds(m.success_rate, percent))
+    row(
+        _part(f"{figures.level(summary)} interval"),
+        lambda m: figures.bounds(m.success_rate, percent),
+    )
     row(
         "passed the judge, conduct aside",
         lambda m: f"{m.judge_successes:,} of {m.episodes:,}",
@@ -73,8 +76,8 @@ def success(summary: Summary) -> Table:
     )
     row("model-judged episodes", lambda m: number(m.model_judged), lambda m: m.model_judged)
     row("episodes with no verdict", lambda m: number(m.unjudged), lambda m: m.unjudged)
-    row("task goals (TGC)", lambda m: percent(m.tgc), lambda m: m.tgc is not None)
-    row("scenario goals (SGC)", lambda m: percent(m.sgc), lambda m: m.sgc is not None)
+    row("task goal completion (TGC)", lambda m: percent(m.tgc), lambda m: m.tgc is not None)
+    row("scenario goal completion (SGC)", lambda m: percent(m.sgc), lambda m: m.sgc is not None)
     row(
         "mean pass percentage",
         lambda m: percent(None if (mean := m.mean_pass_percentage) is None else mean / 100),

@@ -20,7 +20,7 @@ PROVIDER_STOP = "provider"
 
 
 class Interval(BaseModel):
-    """An estimate with its 95% bounds, which are None where no honest ones exist."""
+    """An estimate with its bounds, 95% unless a look sets the level. None: no honest ones exist."""
 
     value: float | None = None
     low: float | None = None

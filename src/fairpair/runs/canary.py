@@ -33,7 +33,7 @@ def log_outlook(state: RunState, concurrency: int) -> None:
         return
     scores = state.tally.scores()
     tokens, cost, seconds = (
-        _estimate(scores, modes, name) for name in ("paid_tokens", "paid_cost", "seconds")
+        _estimate(scores, modes, name) for name in ("paid_tokens", "paid_cost", "paid_seconds")
     )
     parts = ["an unknown number of tokens" if tokens is None else f"about {tokens:,.0f} tokens"]
     if cost:

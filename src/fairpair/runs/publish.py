@@ -117,7 +117,7 @@ def _with_current_scoring(manifest: Manifest) -> Manifest:
     scoring = now.scoring.model_copy(update={"grader": cohort.scoring.grader})
     decision = now.decision.model_copy(update={"stop_early": cohort.decision.stop_early})
     cohort = cohort.model_copy(update={"gate": now.gate, "scoring": scoring, "decision": decision})
-    return manifest.model_copy(update={"cohort": cohort})
+    return manifest.model_copy(update={"cohort": cohort}).following(manifest)
 
 
 def export(

@@ -71,6 +71,7 @@ class Workspace:
             caveat=self.stack.world.caveat,
             nightly=plan.nightly,
         )
+        manifest = manifest.following(earlier) if earlier else manifest
         state = RunState(plan, manifest, *schedule(plan.cohort, self.stack.cases), Tally(), None)
         if earlier:
             state.tally.read(run, user_classes(plan.cohort), cohort=plan.cohort)

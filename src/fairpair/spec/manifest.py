@@ -8,6 +8,7 @@ from pydantic import BaseModel, field_validator
 
 from fairpair.spec.case import Case
 from fairpair.spec.cohort import Cohort
+from fairpair.spec.decision import DecisionSpec
 from fairpair.system import masking, variables
 
 FORMAT = 1
@@ -70,6 +71,13 @@ class Manifest(BaseModel):
     fingerprint: Fingerprint
     caveat: str | None = None
     nightly: bool = False  # It is compared with the reference, also when it is resumed.
+    first_decision: DecisionSpec | None = None  # the limits that it began with, if they changed
+
+    def following(self, earlier: "Manifest") -> "Manifest":
+        """Return this manifest of a run that began with `earlier`, noting any change of limits."""
+        first = earlier.first_decision or earlier.cohort.decision
+        changed = first.model_dump() != self.cohort.decision.model_dump()
+        return self.model_copy(update={"first_decision": first if changed else None})
 
     @field_validator("overrides", "cohort", "cases")
     @classmethod

@@ -84,6 +84,7 @@ def aggregate(gated: GateResult, run_url: str, extensions: int = 0) -> Results:
         differences=notes.differences(cohort, modes, by_mode),
         notes=[
             *([manifest.caveat] if manifest.caveat else []),
+            *notes.moved_limits(manifest),
             *user_notes(by_mode),
             *notes.mode_notes(by_mode, probe),
             *cost_notes(cohort, scores, comparisons, run_url),

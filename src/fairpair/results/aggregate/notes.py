@@ -1,5 +1,6 @@
 """What a reader must know beside the headline."""
 
+import json
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
@@ -13,7 +14,7 @@ from fairpair.results.mode_checks import reworded_functions
 from fairpair.results.summary import ModeSummary
 from fairpair.results.tables import total
 from fairpair.spec.cohort import Cohort
-from fairpair.spec.manifest import digest_of
+from fairpair.spec.manifest import Manifest, digest_of
 
 _PROMPT_CHARACTERS = 80
 
@@ -92,6 +93,21 @@ def _shown(prompt: str | None) -> str:
         return "its agent's own"
     text = quoted(prompt, _PROMPT_CHARACTERS)
     return text if len(prompt) < _PROMPT_CHARACTERS - 8 else f"{text} ({digest_of(prompt)[:4]})"
+
+
+def moved_limits(manifest: Manifest) -> Iterator[str]:
+    """Yield a warning if the decision's limits are not those that the run began with."""
+    if first := manifest.first_decision:
+        now = manifest.cohort.decision.model_dump()
+        moved = [
+            f"{key} from {json.dumps(was)} to {json.dumps(now[key])}"
+            for key, was in first.model_dump().items()
+            if was != now[key]
+        ]
+        yield (
+            f"The decision's limits were changed after the run began ({', '.join(moved)}). If "
+            "they were chosen to suit its results, the stated error rates do not hold."
+        )
 
 
 def mode_notes(scores: ByMode, probe: ProbeResult | None) -> Iterator[str]:

@@ -103,7 +103,7 @@ def _needed(
         return None
     pairs = math.ceil((enough - units) * sum(map(len, modes.outcome.units)) / units)
     tokens, cost, seconds = (
-        _per_round(scores, name) for name in ("paid_tokens", "paid_cost", "seconds")
+        _per_round(scores, name) for name in ("paid_tokens", "paid_cost", "paid_seconds")
     )
     return Needed(
         pairs=pairs,

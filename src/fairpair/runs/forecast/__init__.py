@@ -177,10 +177,10 @@ def _deviation(
         # More pairs in a unit than last time are not counted on to help, but fewer do harm.
         thinner = max(1, _kept(size) / _kept(paired[0].pairs / units[0]))
         spread = max(deviation_of(list(map(fmean, each.differences()))) for each in paired)
-        return spread * math.sqrt(thinner), "That takes the cases to vary as in the last run."
+        return spread * math.sqrt(thinner), "That assumes that the cases vary as in the last run."
     share = guesses.disagreement or _DISAGREEMENT
     return math.sqrt(share * _kept(size)), (
-        f"That takes just one of two modes to succeed in {share:.0%} of pairs (--disagreement)."
+        f"That assumes that exactly one mode succeeds in {share:.0%} of pairs (--disagreement)."
     )
 
 
