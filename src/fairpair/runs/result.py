@@ -96,7 +96,7 @@ def link_note(link: Link, run: str) -> str:
 
 def cause_lines(causes: Sequence[Cause]) -> list[str]:
     """Return the first failed checks in plain lines, each with its modes, tools and fix."""
-    lines = []
+    lines: list[str] = []
     for cause in causes[:_MOST_CAUSES]:
         lines += f"{cause.title}.", f"Evidence: {(evidence := _fact(cause.reason))}"
         if any(tool not in evidence for tool in cause.tools[:_MOST_TOOLS]):
