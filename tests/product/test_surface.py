@@ -327,6 +327,8 @@ def stored(store):
         name = re.sub(r"^\w+/", "NAME/", name)
         name = re.sub(r"episodes/[^/]+/\w+/\d+/[^/]+/", "episodes/CASE/MODE/TRIAL/ATTEMPT/", name)
         parts["files"].add(name)
+        if file.suffix == ".parquet":
+            continue
         lines = file.read_text("utf-8-sig").splitlines()
         if file.suffix == ".csv":
             parts.setdefault(file.name, set()).update(next(csv.reader(lines)))
