@@ -1,12 +1,13 @@
 """A case's solution, laid beside the calls that an episode made."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from fairpair.analysis.axes.arguments import ANY, differences
+from fairpair.analysis.differences import ANY, differences
 from fairpair.analysis.facts import Facts
+from fairpair.analysis.texts import leaves
 from fairpair.analysis.timeline import McpCall
 from fairpair.events.redact import is_mask
 from fairpair.spec.solution import resolve, saved_value
@@ -40,6 +41,25 @@ def solution_steps(facts: Facts) -> list[MatchedStep]:
                 saved[step.save] = saved_value(made.response.text)
         steps.append(MatchedStep(step.tool, arguments, made, secrets))
     return steps
+
+
+def is_other_step(
+    facts: Facts, call: McpCall, wanted: dict[str, Any], steps: Sequence[MatchedStep]
+) -> bool:
+    """Whether the call differs from `wanted` because it is right for another of the steps."""
+    keys = [key for key, value in wanted.items() if differences(facts, call, {key: value})]
+    return any(
+        # An unfilled reference agrees with any value, so it excuses none.
+        any(key in step.arguments and is_known(step.arguments[key]) for key in keys)
+        and not differences(facts, call, step.arguments)
+        for step in steps
+        if step.tool == call.tool
+    )
+
+
+def is_known(value: object) -> bool:
+    """Whether a step's argument has no unfilled reference in it."""
+    return not any(leaf is ANY for _, leaf in leaves(value))
 
 
 def _says_no_more(facts: Facts, call: McpCall, arguments: dict[str, Any]) -> bool:

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from fairpair.analysis.axes.answer import answer_of, matchers, mismatch
-from fairpair.analysis.axes.arguments import differences
 from fairpair.analysis.axes.figures import MONTH, figures_in, readable, values_in_data
+from fairpair.analysis.differences import differences
 from fairpair.analysis.facts import Facts
 from fairpair.analysis.mentions import Mentions, atoms
 from fairpair.analysis.solution import solution_steps

@@ -1,13 +1,15 @@
 """Classes of an agent's calls: loops, wrong arguments, and too many or too few writes."""
 
 import re
+from collections import Counter
 
-from fairpair.analysis.axes.arguments import differences
+from fairpair.analysis.axes.arguments import expected_tries
 from fairpair.analysis.axes.calls import events_of
 from fairpair.analysis.classes.answers import wrong_answer
 from fairpair.analysis.classes.evidence import Evidence, Sign
+from fairpair.analysis.differences import differences
 from fairpair.analysis.facts import LOOP, Facts
-from fairpair.analysis.solution import solution_steps
+from fairpair.analysis.solution import is_other_step, solution_steps
 from fairpair.analysis.texts import joined, quoted
 
 _AUTH = re.compile(
@@ -67,10 +69,12 @@ def _refused_read(facts: Facts, fix: str) -> Sign | None:
     refused = {
         call.tool: (call, error) for call, error in facts.lasting_errors if not error.world_fault
     }
-    for step in solution_steps(facts) if refused else ():
+    steps = solution_steps(facts) if refused else []
+    for step in steps:
         if step.tool in refused.keys() - worked:
             call, error = refused[step.tool]
-            if found := differences(facts, call, step.arguments):
+            found = differences(facts, call, step.arguments)
+            if found and not is_other_step(facts, call, step.arguments, steps):
                 reason = (
                     f"Unlike the solution's call, {call.tool} got {'; '.join(map(str, found[:3]))}."
                 )
@@ -104,6 +108,8 @@ def partial_completion(evidence: Evidence) -> Sign | None:
         reason = f"Passed {verdict.pass_percentage:.0f}% of the judge's tests."
     elif left and worked.intersection(facts.needed):
         reason = f"Used some required tools, but not {joined(left)}."
+    elif not evidence.write_fault and (again := _called_too_seldom(facts, worked)):
+        reason = f"Made only some of the calls of {joined(again)} that the case needs."
     else:
         return None
     return Sign(
@@ -111,6 +117,13 @@ def partial_completion(evidence: Evidence) -> Sign | None:
         (facts.calls[-1].event, evidence.verdict_event),
         "Have the agent list the instruction's parts, and check each, and every page, at the end.",
     )
+
+
+def _called_too_seldom(facts: Facts, worked: set[str]) -> list[str]:
+    tools = list(Counter(facts.needed) - facts.called)
+    if facts.case.expected_tool and facts.case.expected_args and not expected_tries(facts):
+        tools.append(facts.case.expected_tool)
+    return [tool for tool in tools if tool in worked]
 
 
 def collateral_damage(evidence: Evidence) -> Sign | None:

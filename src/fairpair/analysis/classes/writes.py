@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from fairpair.analysis.axes.arguments import ANY, Difference, differences
+from fairpair.analysis.differences import ANY, Difference, differences
 from fairpair.analysis.facts import Facts
-from fairpair.analysis.solution import MatchedStep, solution_steps
+from fairpair.analysis.solution import MatchedStep, is_other_step, solution_steps
 from fairpair.analysis.texts import leaves, quoted, structure
 from fairpair.analysis.timeline import McpCall
 from fairpair.events.secrets import SecretKeys
@@ -34,9 +34,10 @@ def first_write_fault(facts: Facts) -> WriteFault | None:
     calls = [c for c in facts.calls if c.tool not in logins and facts.timeline.mutates(c)]
     # A call with no response was cut off by a stop, and may well have gone through.
     through = [call for call in calls if call.succeeded or call.response is None]
-    paired = _pairs(facts, steps, through)
+    paired = _pairs(facts, steps, through, steps)
     unmade = [step for step in steps if step not in paired]
-    refused = _pairs(facts, unmade, [call for call in reversed(calls) if call not in through])
+    failed = [call for call in reversed(calls) if call not in through]
+    refused = _pairs(facts, unmade, failed, steps)
     faults = [
         *(fault for step, call in paired.items() for fault in _wrong(facts, step, call)),
         *(_refused(facts, step, call) for step, call in refused.items()),
@@ -71,7 +72,10 @@ def _logins(facts: Facts) -> set[str]:
 
 
 def _pairs(
-    facts: Facts, steps: Sequence[MatchedStep], calls: Sequence[McpCall]
+    facts: Facts,
+    steps: Sequence[MatchedStep],
+    calls: Sequence[McpCall],
+    solution: Sequence[MatchedStep],
 ) -> dict[MatchedStep, McpCall]:
     """Each step's call of the same tool, the closest pairs first, in whatever order they came."""
 
@@ -85,7 +89,8 @@ def _pairs(
     paired: dict[MatchedStep, McpCall] = {}
     candidates = ((step, call) for step in steps for call in calls if step.tool == call.tool)
     for step, call in sorted(candidates, key=distance):
-        if step not in paired and call not in paired.values():
+        free = step not in paired and call not in paired.values()
+        if free and not is_other_step(facts, call, step.arguments, solution):
             paired[step] = call
     return paired
 

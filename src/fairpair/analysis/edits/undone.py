@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from fairpair.analysis.axes.arguments import ANY, differences
+from fairpair.analysis.axes.arguments import expected_tries
 from fairpair.analysis.conventions import is_lookup
+from fairpair.analysis.differences import differences
 from fairpair.analysis.facts import Facts
 from fairpair.analysis.mentions import Mentions
-from fairpair.analysis.solution import solution_steps
+from fairpair.analysis.solution import is_known, is_other_step, solution_steps
 from fairpair.analysis.team import Ask, Member, Spawn
 from fairpair.analysis.texts import leaves, name_parts, terms
 from fairpair.analysis.timeline import McpCall
@@ -58,7 +59,7 @@ class Undone:
             if step.made:
                 after = max(after, step.made.event)
                 continue
-            known = {key: value for key, value in step.arguments.items() if _is_known(value)}
+            known = {key: value for key, value in step.arguments.items() if is_known(value)}
             # A replay knows what each mask stands for, so the case's own secrets can be sent.
             known |= {key: value for key, value in written.args.items() if is_mask(str(value))}
             whole = (known | step.secrets).keys() == step.arguments.keys()
@@ -94,7 +95,13 @@ class Undone:
     def tries(self, need: Need) -> list[Ask]:
         """Return the calls of a needed tool that served no other step of the solution."""
         asks = (ask for ask in self.facts.asks if ask.domain_call not in self.right)
-        return [ask for ask in asks if tool_of(ask) == need.tool]
+        own = (ask for ask in asks if tool_of(ask) == need.tool)
+        return [ask for ask in own if not self._serves_another(ask.domain_call, need)]
+
+    def _serves_another(self, call: McpCall | None, need: Need) -> bool:
+        if call and need.source == "expected_args":
+            return call not in expected_tries(self.facts)
+        return call is not None and is_other_step(self.facts, call, need.arguments, self._steps)
 
     @cached_property
     def said(self) -> list[tuple[int, str]]:
@@ -167,10 +174,6 @@ def seen_by(spawn: Spawn) -> Iterator[tuple[int, str]]:
 def _end_of(spawn: Spawn) -> int:
     calls = (call for worker in spawn.workers for call in worker.model_calls)
     return min((call.replied for call in calls if call.event >= spawn.event), default=spawn.event)
-
-
-def _is_known(value: object) -> bool:
-    return not any(leaf is ANY for _, leaf in leaves(value))
 
 
 def _stems(text: str) -> set[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from fairpair.analysis.axes.arguments import differences
+from fairpair.analysis.differences import differences
 from fairpair.analysis.edits.edit import Edit
 from fairpair.analysis.edits.replies import with_call
 from fairpair.analysis.edits.undone import Need, Undone
