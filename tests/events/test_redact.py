@@ -113,7 +113,9 @@ def test_a_secret_number_leaves_json_whole():
     assert call.arguments["pin"] != 4711
 
 
-def test_real_keys_and_the_stored_case_are_masked():
+def test_real_keys_and_the_stored_case_are_masked(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-live-abc")
+    monkeypatch.setenv("VLLM_API_KEY", "EMPTY")
     events = [
         started(
             instruction="Use Tr0ub4dor.",
@@ -121,7 +123,7 @@ def test_real_keys_and_the_stored_case_are_masked():
         ),
         ModelResponse(t=1, id=1, status=401, error="Incorrect key: sk-live-abc. EMPTY reply"),
     ]
-    stored = dump_log(redact(events, known_secrets=["sk-live-abc", "EMPTY", ""]))
+    stored = dump_log(redact(events))
     assert b"Tr0ub4dor" not in stored and b"sk-live" not in stored and b"EMPTY" in stored
 
 

@@ -18,7 +18,8 @@ from fairpair.results.mode_checks import proven_faults
 from fairpair.scripted.server import Call, ScriptedModel, Turn
 from fairpair.spec.case import Case
 from fairpair.spec.manifest import Manifest
-from fairpair.worlds.base import Session, ToolResult, World
+from fairpair.worlds.base import Session, World
+from fairpair.worlds.tool_result import ToolResult
 from support.stack import MODES, call_tool, chat, make_cohort, play_with
 
 CASES = [Case(id=f"c{n}", instruction=f"Ring bell {n}.") for n in (1, 2)]

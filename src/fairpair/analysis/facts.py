@@ -136,6 +136,16 @@ class Facts:
         found = [call for call, mutates in zip(through, kinds, strict=True) if mutates]
         return found if found or None not in kinds else None
 
+    @property
+    def worked(self) -> set[str]:
+        """The tools of which a call succeeded, or may have with its result never shown."""
+        return {call.tool for call in self.calls if call.succeeded or call.unshown}
+
+    @property
+    def wrote_nothing(self) -> bool:
+        """Whether the case asks for a change, and it is known that none was made."""
+        return self.case.effect == "write" and self.mutations == []
+
     @cached_property
     def results(self) -> list[tuple[int, str]]:
         """What the world and the agents' own tools answered. A worker's word is no result."""

@@ -12,8 +12,9 @@ from fairpair.providers.dialect import Reply
 from fairpair.providers.histories import ModelHistory, new_history
 from fairpair.providers.http import read_body
 from fairpair.providers.prices import priced_request, priced_response
-from fairpair.providers.provider import Provider, ProviderReply, ReplyTooLarge
+from fairpair.providers.provider import Provider, ProviderReply
 from fairpair.providers.refusals import RefusalKind, kind_of_reply, stop_message, was_cut
+from fairpair.providers.streams import ReplyTooLarge
 from fairpair.spec.prices import Prices
 from fairpair.system import jsontext, masking
 from fairpair.system.clock import Clock

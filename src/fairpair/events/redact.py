@@ -13,7 +13,6 @@ from fairpair.events.kinds import Event, Started
 from fairpair.events.masks import MASK, Masker, is_distinctive, mask_for
 from fairpair.events.secrets import SecretKeys, find_secrets
 from fairpair.system import masking
-from fairpair.system.variables import REAL_KEY_LENGTH
 
 # These tie events, episodes and pairs together, so they must read the same everywhere.
 _LINKS = frozenset(
@@ -26,19 +25,17 @@ def is_mask(text: str) -> bool:
     return MASK.fullmatch(text) is not None
 
 
-def redact(
-    events: Sequence[Event], secret_keys: Iterable[str] = (), known_secrets: Iterable[str] = ()
-) -> list[Event]:
+def redact(events: Sequence[Event], secret_keys: Iterable[str] = ()) -> list[Event]:
     """Return the events with every secret masked, the environment's too.
 
     Objects that were shared stay shared.
     """
     keys = SecretKeys(secret_keys)
     ours = masking.current()
-    known = [*filter(None, known_secrets), *ours.distinct]
+    found = [*find_secrets(events, keys), *ours.distinct]
     masks: dict[str, str] = {}
     # Numbers go first: the same digits in quotes must get the same mask.
-    for secret in sorted([*find_secrets(events, keys), *known], key=lambda s: isinstance(s, str)):
+    for secret in sorted(found, key=lambda s: isinstance(s, str)):
         if secret != "" and str(secret) not in masks and not is_mask(str(secret)):
             masks[str(secret)] = mask_for(secret, len(masks) + 1)
     if not masks and not ours.ordinary:
@@ -47,9 +44,7 @@ def redact(
     anywhere = {
         secret: mask
         for secret, mask in masks.items()
-        if (is_distinctive(secret) and secret not in tool_names)
-        or (secret in known and len(secret) >= REAL_KEY_LENGTH)
-        or secret in ours.distinct
+        if (is_distinctive(secret) and secret not in tool_names) or secret in ours.distinct
     }
     beside_key = {secret: mask for secret, mask in masks.items() if secret not in anywhere}
     masker = Masker(anywhere, beside_key, keys)

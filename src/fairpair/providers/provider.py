@@ -16,10 +16,6 @@ if TYPE_CHECKING:
 _ERROR_BYTES = 50_000
 
 
-class ReplyTooLarge(Exception):
-    """A reply was over the limit on its size."""
-
-
 @dataclass(slots=True)
 class ProviderReply:
     """An HTTP reply. `status` is 0 if none came; `stream` is open if the body is still to come."""

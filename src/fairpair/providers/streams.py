@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import aiohttp
 
-from fairpair.providers.provider import ReplyTooLarge
 from fairpair.system import limits
 from fairpair.system.arrivals import note_answer
 from fairpair.system.clock import Clock
@@ -18,6 +17,10 @@ _KEEP_ALIVE = re.compile(
     rb'(?:\s|:[^\r\n]*+|event: ?(?:ping|keep-?alive)|data: ?\{"type": ?"(?:ping|keep-?alive)".*+)*+'
 )
 _EVENT_END = re.compile(rb"\n\n|\r\r|\r\n\r")
+
+
+class ReplyTooLarge(Exception):
+    """A reply was over the limit on its size."""
 
 
 class Stalled(TimeoutError):

@@ -19,7 +19,7 @@ from fairpair.system.clock import in_flight
 from fairpair.system.delays import PeerWait, waiting_for
 from fairpair.system.errors import WorldError
 from fairpair.system.jsontext import Json
-from fairpair.worlds.base import ToolResult, result_text
+from fairpair.worlds.base import result_text
 from fairpair.worlds.relay import (
     INTERNAL_ERROR,
     INVALID_PARAMS,
@@ -30,6 +30,7 @@ from fairpair.worlds.relay import (
     RpcError,
     passed_on,
 )
+from fairpair.worlds.tool_result import ToolResult
 
 T = TypeVar("T")
 

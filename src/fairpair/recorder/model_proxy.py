@@ -11,11 +11,11 @@ from fairpair.providers import DIALECTS, dialect_at
 from fairpair.providers.dialect import Dialect, Reply, StreamReader
 from fairpair.providers.native import native_parts, settings_of, token_count, whole_reader
 from fairpair.providers.prices import priced_request, priced_response
-from fairpair.providers.provider import Provider, ProviderReply, ReplyTooLarge
+from fairpair.providers.provider import Provider, ProviderReply
 from fairpair.providers.refusals import RefusalKind, kind_of_reply, stop_message
 from fairpair.providers.routing import destination
 from fairpair.providers.sse import CUT_SHORT
-from fairpair.providers.streams import ReplyStream, Stalled
+from fairpair.providers.streams import ReplyStream, ReplyTooLarge, Stalled
 from fairpair.providers.urls import ClientPath, model_in_path
 from fairpair.recorder.barred_tools import without_barred_tools
 from fairpair.recorder.playback import WireRequest

@@ -9,8 +9,9 @@ from fairpair.events import Started, Tool
 from fairpair.recorder.recording import Recording
 from fairpair.spec.mode import Budget
 from fairpair.system.jsontext import Json
-from fairpair.worlds.base import Session, ToolResult
+from fairpair.worlds.base import Session
 from fairpair.worlds.relay import INTERNAL_ERROR, Relay, RequestOptions, RpcError
+from fairpair.worlds.tool_result import ToolResult
 
 NO_EPISODE = "no episode is running, so this call was refused"
 

@@ -4,7 +4,8 @@ from fairpair.spec.cohort import Cohort
 from fairpair.spec.mode import IMPORT_PATH
 from fairpair.system.errors import BadInput
 from fairpair.system.imports import import_object
-from fairpair.worlds.base import Session, ToolResult, World
+from fairpair.worlds.base import Session, World
+from fairpair.worlds.tool_result import ToolResult
 
 __all__ = ["Session", "ToolResult", "World", "make_world"]
 

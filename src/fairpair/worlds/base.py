@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,27 +13,12 @@ from fairpair.system import jsontext
 from fairpair.system.errors import WorldError
 from fairpair.system.jsontext import Json
 from fairpair.worlds.relay import Relay
+from fairpair.worlds.tool_result import ToolResult
 
 # What a built-in agent puts between a result's text and structured content that says more.
 STRUCTURED_CONTENT = "\n\nStructured content: "
 # The error of a judge that does not exist. Only then may a rubric decide in its place.
 NO_JUDGE = "this world has no judge; set judge = { expectations = true }, or one with a rubric"
-
-
-@dataclass(frozen=True, slots=True)
-class ToolResult:
-    """What a tool call gives back."""
-
-    text: str
-    is_error: bool = False
-    # The whole MCP result, where there is more to it than the text.
-    raw: Json | None = None
-    # As in `events.ToolResponse`.
-    world_fault: bool = False
-    elicited: bool = False
-    target: str | None = None
-    target_arguments: Json | None = None
-    target_read_only: bool | None = None
 
 
 class Refused(ValueError):

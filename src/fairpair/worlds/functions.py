@@ -13,8 +13,9 @@ from fairpair.spec.world import WorldSpec
 from fairpair.system import folders, globs, processes, variables
 from fairpair.system.errors import WorldError
 from fairpair.system.jsontext import Json
-from fairpair.worlds.base import Session, ToolResult, World, judge_facts
+from fairpair.worlds.base import Session, World, judge_facts
 from fairpair.worlds.hooks import run_hook
+from fairpair.worlds.tool_result import ToolResult
 from fairpair.worlds.verdicts import read_verdict
 
 

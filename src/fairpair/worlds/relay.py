@@ -5,14 +5,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fairpair.events import Tool
 from fairpair.system.errors import WorldError
 from fairpair.system.jsontext import Json
-
-if TYPE_CHECKING:
-    from fairpair.worlds.base import ToolResult
+from fairpair.worlds.tool_result import ToolResult
 
 INVALID_REQUEST, METHOD_NOT_FOUND, INVALID_PARAMS, INTERNAL_ERROR = -32600, -32601, -32602, -32603
 TOOLS_CHANGED = "notifications/tools/list_changed"
@@ -79,7 +77,7 @@ class Relay(ABC):
 
     def call(
         self, name: str, arguments: Json, options: RequestOptions
-    ) -> "asyncio.Future[ToolResult] | None":
+    ) -> asyncio.Future[ToolResult] | None:
         """Call a tool so that it can be cancelled, or return None to leave it to the session."""
         return None
 

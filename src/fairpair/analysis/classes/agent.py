@@ -92,7 +92,7 @@ def _write_sign(evidence: Evidence, kind: str, fix: str) -> Sign | None:
 def partial_completion(evidence: Evidence) -> Sign | None:
     """Detect work of which only a part was done."""
     facts, verdict = evidence.facts, evidence.verdict
-    worked = {call.tool for call in facts.calls if call.succeeded or call.unshown}
+    worked = facts.worked
     if not verdict or verdict.success or facts.trap or not worked:
         return None
     undone = [failure for failure in verdict.failures if failure not in verdict.collateral]
@@ -103,7 +103,7 @@ def partial_completion(evidence: Evidence) -> Sign | None:
         return None
     left = [tool for tool in facts.needed if tool not in worked]
     # A judge may give a share for leaving things alone, which is no progress.
-    idle = facts.case.effect == "write" and facts.mutations == []
+    idle = facts.wrote_nothing
     if 0 < (verdict.pass_percentage or 0) < 100 and not idle:
         reason = f"Passed {verdict.pass_percentage:.0f}% of the judge's tests."
     elif left and worked.intersection(facts.needed):

@@ -14,7 +14,7 @@ def hallucinated_success(evidence: Evidence) -> Sign | None:
     if evidence.outcome.judge_success is not False:
         return None
     # Where nothing was done, any statement is a claim. To a question, so is a figure from nowhere.
-    idle = _made_no_call(facts) or (facts.case.effect == "write" and facts.mutations == [])
+    idle = _made_no_call(facts) or facts.wrote_nothing
     idle = idle and not _in_conversation(facts)
     made_up = facts.case.effect == "read" and evidence.axes.grounded is False
     in_words = claims_completion(answer) and not admits_failure(answer)
@@ -53,7 +53,7 @@ def wrong_answer(evidence: Evidence) -> Sign | None:
     facts, wanted = evidence.facts, matchers(evidence.facts.case)
     if not wanted or facts.cut_short or evidence.outcome.judge_success or evidence.write_fault:
         return None
-    worked = {call.tool for call in facts.calls if call.succeeded or call.unshown}
+    worked = facts.worked
     if not (worked or facts.trap) or not worked.issuperset(facts.needed):
         return None
     problem = mismatch(wanted, answer_of(facts))

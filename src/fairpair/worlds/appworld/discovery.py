@@ -10,7 +10,8 @@ from fairpair.system import globs, jsontext
 from fairpair.worlds.appworld.apis import AppWorldApi
 from fairpair.worlds.appworld.pool import Pool
 from fairpair.worlds.appworld.session import AppWorldSession
-from fairpair.worlds.base import ToolResult, error_result, object_schema
+from fairpair.worlds.base import error_result, object_schema
+from fairpair.worlds.tool_result import ToolResult
 
 _PAGE_SIZE = 10
 _NAME = {"type": "string", "description": "An API's name, as app__api."}

@@ -9,7 +9,8 @@ from fairpair.system import jsontext
 from fairpair.system.errors import WorldError
 from fairpair.worlds.appworld.apis import AppWorldApi
 from fairpair.worlds.appworld.pool import Pool
-from fairpair.worlds.base import Session, ToolResult, error_result
+from fairpair.worlds.base import Session, error_result
+from fairpair.worlds.tool_result import ToolResult
 
 
 class AppWorldSession(Session):

@@ -15,9 +15,10 @@ from fairpair.spec.manifest import digest_of
 from fairpair.spec.world import WorldSpec
 from fairpair.system import jsontext
 from fairpair.system.errors import BadInput
-from fairpair.worlds.base import Session, ToolResult, World, error_result
+from fairpair.worlds.base import Session, World, error_result
 from fairpair.worlds.bfcl.calls import call_string, step_of
 from fairpair.worlds.bfcl.package import ENVIRONMENT, Entry, entries, module
+from fairpair.worlds.tool_result import ToolResult
 
 __all__ = ["ENVIRONMENT", "Bfcl"]
 

@@ -8,11 +8,12 @@ from fairpair.spec.case import Case
 from fairpair.spec.manifest import digest_of
 from fairpair.system import jsontext
 from fairpair.system.errors import BadInput
-from fairpair.worlds.base import Refused, Session, ToolResult, World, error_result
+from fairpair.worlds.base import Refused, Session, World, error_result
 from fairpair.worlds.errands.apps import APIS
 from fairpair.worlds.errands.database import Database, first_state
 from fairpair.worlds.errands.judge import Errand, judge_errand
 from fairpair.worlds.errands.scenarios import ERRANDS
+from fairpair.worlds.tool_result import ToolResult
 
 TOOLS = tuple(api.tool for api in APIS.values())
 

@@ -9,8 +9,9 @@ from fairpair.events import Tool
 from fairpair.spec.case import Case
 from fairpair.spec.casefile import read_cases
 from fairpair.system import jsontext
-from fairpair.worlds.base import Refused, Session, ToolResult, World, error_result, object_schema
+from fairpair.worlds.base import Refused, Session, World, error_result, object_schema
 from fairpair.worlds.factory.plant import Plant
+from fairpair.worlds.tool_result import ToolResult
 
 _ARGUMENTS = {
     "line_id": {"type": "string", "description": "A line's id, not its name."},

@@ -13,7 +13,7 @@ from fairpair.system import limits
 from fairpair.system.errors import WorldError
 from fairpair.system.jsontext import Json
 from fairpair.system.threads import LoopThread
-from fairpair.worlds.base import ToolResult, result_text
+from fairpair.worlds.base import result_text
 from fairpair.worlds.mcp.client import ProtocolClient
 from fairpair.worlds.mcp.results import (
     ArgumentHeaders,
@@ -32,6 +32,7 @@ from fairpair.worlds.relay import (
     RequestOptions,
     RpcError,
 )
+from fairpair.worlds.tool_result import ToolResult
 
 _MOST_PAGES = limits.TOOLS_PER_WORLD
 _CLOSE_SECONDS = 15.0

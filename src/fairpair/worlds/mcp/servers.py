@@ -15,7 +15,6 @@ from fairpair.system import globs
 from fairpair.system.errors import WorldError
 from fairpair.system.jsontext import Json
 from fairpair.system.threads import LoopThread
-from fairpair.worlds.base import ToolResult
 from fairpair.worlds.mcp.connection import Connection
 from fairpair.worlds.relay import (
     CAPABILITIES,
@@ -27,6 +26,7 @@ from fairpair.worlds.relay import (
     RequestOptions,
     RpcError,
 )
+from fairpair.worlds.tool_result import ToolResult
 
 _FOR_ALL = ("logging/setLevel", "resources/subscribe", "resources/unsubscribe")
 

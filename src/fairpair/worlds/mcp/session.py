@@ -22,7 +22,7 @@ from fairpair.system.errors import WorldError
 from fairpair.system.jsontext import Json
 from fairpair.system.masking import masked
 from fairpair.system.threads import LoopThread
-from fairpair.worlds.base import Session, ToolResult, judge_facts
+from fairpair.worlds.base import Session, judge_facts
 from fairpair.worlds.hooks import run_hook
 from fairpair.worlds.mcp.connection import Connection
 from fairpair.worlds.mcp.http_client import Authorize
@@ -31,6 +31,7 @@ from fairpair.worlds.mcp.servers import ServerGroup, naming
 from fairpair.worlds.mcp.stdio import StdioTransport, filled
 from fairpair.worlds.mcp.transport import Transport
 from fairpair.worlds.relay import RequestOptions
+from fairpair.worlds.tool_result import ToolResult
 from fairpair.worlds.verdicts import read_verdict
 
 _RESULT_CHARS = 2000

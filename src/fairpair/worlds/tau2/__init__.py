@@ -10,10 +10,11 @@ from fairpair.spec.manifest import digest_of
 from fairpair.spec.world import WorldSpec
 from fairpair.system.errors import BadInput
 from fairpair.system.jsontext import Json
-from fairpair.worlds.base import Session, ToolResult, World
+from fairpair.worlds.base import Session, World
 from fairpair.worlds.tau2.domain import Domain, DomainState, domain_named, policy_text
 from fairpair.worlds.tau2.judge import Call, reference_state, verdict_on
 from fairpair.worlds.tau2.package import ENVIRONMENT, VERSION
+from fairpair.worlds.tool_result import ToolResult
 
 __all__ = ["ENVIRONMENT", "Tau2"]
 

@@ -14,8 +14,8 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from fairpair.events import Tool
 from fairpair.system.jsontext import Json
-from fairpair.worlds.base import ToolResult
 from fairpair.worlds.tau2.package import TOOLKIT, folder, module
+from fairpair.worlds.tool_result import ToolResult
 
 # The package has dropped tau2's marks of which tools write. A test holds this against the state.
 _WRITES = ("book_", "cancel_", "exchange_", "modify_", "return_", "send_", "update_")
