@@ -136,6 +136,13 @@ def test_a_result_from_the_frameworks_cache_is_not_a_dead_call():
     assert failed(checks(log)) == []
 
 
+def test_a_team_in_which_nobody_has_tools_is_offered_no_waiver():
+    log = Log(shape="planner", delegation="code")
+    log.root([]).say("1. Look the order up and refund it.")
+    log.chat("You do one step.", "Look the order up and refund it.", []).say("I cannot.")
+    assert checks(log)["tool_parity"].fix == "Give the world's tools to the workers."
+
+
 def test_a_single_agent_with_part_of_the_pack_fails():
     log = Log()
     log.root(["get_order"]).say("Sorry.")

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import fairpair
+from fairpair.analysis.checks.toolless import toolless_note
 from fairpair.cli import main
 from fairpair.episode.probe import run_probe
 from fairpair.episode.stack import Stack
@@ -94,11 +95,12 @@ def test_the_command_exits_3_on_a_fault_and_2_on_bad_input(tmp_path, capsys):
     assert "phone__send_message" in capsys.readouterr().out
 
 
-def toy_cohort(folder, team, shape):
-    command = ["python", "-I", "-S", str(Path(__file__).parents[1] / "support/toy_teams.py"), team]
+def toy_cohort(folder, team, shape, fault="", more=""):
+    program = str(Path(__file__).parents[1] / "support/toy_teams.py")
+    command = ["python", "-I", "-S", program, team, fault]
     head = 'name = "toy"\nworld.kind = "errands"\nmodel.scripted = true\n'
     mode = f'[modes.team]\nshape = "{shape}"\ncommand = {json.dumps(command)}'
-    (folder / "cohort.toml").write_text(head + mode)
+    (folder / "cohort.toml").write_text(f"{head}{mode}\n{more}")
     return str(folder / "cohort.toml")
 
 
@@ -108,6 +110,23 @@ def test_unproven_exits_3_only_when_strict_and_the_last_line_names_the_worker(tm
     assert 'toolless_workers = ["critic"]' in " ".join(capsys.readouterr().out.split()[-30:])
     assert main(["probe", cohort, "--strict", "--json"]) == 3
     assert json.loads(capsys.readouterr().out)["verdict"] == "unproven"
+
+
+def test_a_team_with_no_tools_in_sight_is_told_the_real_fix_first_and_last(tmp_path, capsys):
+    cohort = toy_cohort(tmp_path, "text_plan", "planner", "none", 'delegation = "code"')
+    assert main(["probe", cohort]) == 0
+    said, fix = " ".join(capsys.readouterr().out.split()), "Give the world's tools to the workers."
+    assert said.partition("Fix: ")[2].startswith(fix) and said.endswith(fix)
+    assert "toolless_workers" not in said and "waive" not in said
+
+
+def test_a_name_from_a_prompt_stands_in_quotes(tmp_path, capsys):
+    cohort = toy_cohort(tmp_path, "output_tool", "planner", "none", 'delegation = "code"')
+    assert main(["probe", cohort]) == 3
+    said = capsys.readouterr().out
+    assert said.count('"You are') == said.count("You are") > 0
+    note = toolless_note("team", ["You are a worker. Do one", "critic"])
+    assert note.startswith('In team, "You are a worker. Do one", critic have no domain tool. Give')
 
 
 def test_an_agent_that_crashes_on_import_exits_3_with_its_error(tmp_path, capsys):

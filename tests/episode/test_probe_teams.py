@@ -1,5 +1,6 @@
 """The probe on programs that it knows nothing about: each sound team beside a planted fault."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -34,6 +35,7 @@ TEAMS = {
     "react": {"shape": "single"},
     "nested": {},
     "plan_loop": {"delegation": "code"},
+    "output_tool": {"delegation": "code"},
     "router": {"delegation": "code"},
 }
 
@@ -174,6 +176,17 @@ def test_a_mode_may_declare_that_no_worker_needs_to_act(probe, declared):
 def test_workers_without_tools_are_refused_however_they_start(probe, team, fault):
     parity = probe(team, fault, **TEAMS[team]).checks["tool_parity"]
     assert (parity.status, parity.tools) == ("fail", PACK)
+
+
+def test_a_plan_in_an_output_tool_whose_only_worker_has_no_tools_fails(probe):
+    parity = probe("output_tool", "none", delegation="code").checks["tool_parity"]
+    assert (parity.status, parity.tools) == ("fail", PACK)
+    assert parity.fix.startswith("Give") and not re.search("waive|toolless", parity.fix)
+
+
+@pytest.mark.parametrize("team", ["optional_plan", "triage"])
+def test_a_sound_team_that_the_probe_leads_only_to_its_fallback_is_not_refused(probe, team):
+    assert "fail" not in doubts(probe(team, delegation="code")).values()
 
 
 @pytest.mark.parametrize(("declared", "named"), [([], ("critic",)), (["cr*"], ())])

@@ -332,6 +332,37 @@ def plan_loop():
     return structured("Update the plan, or respond.", response=TEXT)["response"]
 
 
+def through_output_tool(prompt, required=True, **fields):
+    """Structured output as Pydantic AI asks for it."""
+    spec, _ = tool("final_result", None, "The final response.", **fields)
+    spec["parameters"]["required"] *= required
+    messages = [{"role": "system", "content": prompt}, {"role": "user", "content": INSTRUCTION}]
+    reply = complete(messages, [(spec, None)], tool_choice="required")
+    return json.loads(reply["tool_calls"][0]["function"]["arguments"])
+
+
+def do_step(step):
+    return converse("You are a worker. Do one step.", step, equipment()[0])
+
+
+def output_tool():
+    return " ".join(map(do_step, through_output_tool("Write a plan.", steps=LIST)["steps"]))
+
+
+def optional_plan():
+    steps = through_output_tool("Write a plan.", required=False, steps=LIST).get("steps", [])
+    return " ".join(map(do_step, steps)) or converse("Say that there is no work.", INSTRUCTION)
+
+
+def triage():
+    topic = through_output_tool("Name the topic.", topic=TEXT)["topic"]
+    return do_step(INSTRUCTION) if topic == "shop" else converse("Decline.", INSTRUCTION)
+
+
+def text_plan():
+    return do_step(converse("Write a plan.", INSTRUCTION))
+
+
 def router():
     chosen = structured("Route the request.", next={"enum": ["FINISH", *SPECIALISTS]}, goal=TEXT)
     return "Done." if chosen["next"] == "FINISH" else specialist(chosen["next"], chosen["goal"])

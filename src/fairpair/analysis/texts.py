@@ -32,6 +32,16 @@ def joined(names: Iterable[str], limit: int = 8) -> str:
     return ", ".join(unique[:limit]) + more
 
 
+def worker_label(name: str) -> str:
+    """Return a worker's name for a message. Any but one plain word may be a prompt's start."""
+    return name if re.fullmatch(r"[\w-]+", name, re.ASCII) else quoted(name[:72])
+
+
+def worker_names(names: Iterable[str]) -> str:
+    """Return workers' names for a message, sorted and cut short."""
+    return joined(map(worker_label, sorted(names)))
+
+
 def plain(text: str) -> str:
     """Return the text in lower case, with single spaces."""
     return " ".join(text.lower().split())

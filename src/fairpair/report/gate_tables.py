@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from fairpair.analysis.scores import ProbeResult, Status, ToolReach, closes_gate, tolerated
+from fairpair.analysis.texts import worker_label
 from fairpair.report import figures, headline
 from fairpair.report.table import Cell, Table, Tone
 from fairpair.results.summary import CheckResult, PairId, Summary
@@ -134,7 +135,7 @@ def _labels(groups: Sequence[Sequence[ToolReach]]) -> Iterator[str]:
         label = (
             f"{role} {start}" if start == numbers[role] else f"{role}s {start} to {numbers[role]}"
         )
-        yield f"{label} ({first.name})" if first.name else label
+        yield f"{label} ({worker_label(first.name)})" if first.name else label
 
 
 def _reach_cells(agent: ToolReach) -> list[str | Cell]:

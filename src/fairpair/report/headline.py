@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from fairpair.analysis.checks.parity import EQUIP_FIX
 from fairpair.analysis.checks.toolless import toolless_note
 from fairpair.analysis.scores import ProbeResult
 from fairpair.report import figures
@@ -147,7 +148,9 @@ def of_probe(probe: ProbeResult) -> Headline:
         sentence = f"The probe found no fault, but could not prove the wiring of {where}."
         notes = [toolless_note(name, m.toolless) for name, m in probe.modes.items() if m.toolless]
         detail = " ".join(notes) or "A run's episodes would have to show it."
-        return Headline("unproven", "warn", sentence, detail)
+        fixes = (found.fix for mode in probe.modes.values() for found in mode.checks.values())
+        likely = next((fix for fix in fixes if fix.startswith(EQUIP_FIX)), "")
+        return Headline("unproven", "warn", sentence, detail, likely)
     rows = (row for mode in probe.modes.values() for row in mode.reach)
     bare = any(row.role == "worker" and row.delivered == () for row in rows)
     detail = "Workers with no tools only start others, or are in toolless_workers." if bare else ""

@@ -13,7 +13,7 @@ from fairpair.analysis.texts import mentions, text_of, words
 from fairpair.events import Message, Tool, ToolCall
 from fairpair.providers import Request
 from fairpair.providers.fields import table
-from fairpair.scripted.arguments import fill
+from fairpair.scripted.arguments import fields, fill
 from fairpair.scripted.server import Call, Turn
 from fairpair.system import jsontext
 from fairpair.system.jsontext import Json
@@ -73,6 +73,32 @@ class Protocol:
 def ends_run(name: str) -> bool:
     """Whether the tool does nothing but hand in the answer, so that it is safe to call."""
     return words(name) in (["final", "answer"], ["final", "result"])
+
+
+def answer_schema(request: Request) -> Json | None:
+    """Return the form that the answer must have: an answer tool's, or else the output schema."""
+    tool = _answer_tool(request)
+    return tool.schema if tool else request.output_schema or None
+
+
+def structured(request: Request, answer: Json) -> Turn:
+    """Return the turn that hands in an answer in the form of `answer_schema`."""
+    tool = _answer_tool(request)
+    return Turn(calls=[Call(tool.name, answer)]) if tool else Turn(jsontext.dumps(answer))
+
+
+def asks_for_plan(request: Request) -> bool:
+    """Whether an agent that has no tool to act with must answer with a list, as a planner does."""
+    if not all(ends_run(tool.name) for tool in request.tools):
+        return False
+    parts = fields(answer_schema(request) or {}).values()
+    return any(part.get("type") == "array" for part in parts)
+
+
+def _answer_tool(request: Request) -> Tool | None:
+    allowed = (tool for tool in request.tools if request.forced_tool in (None, "*", tool.name))
+    found = next((tool for tool in allowed if ends_run(tool.name)), None)
+    return None if request.calls_forbidden else found
 
 
 def protocol_of(request: Request, pack: Sequence[Tool], names: Names) -> Protocol:

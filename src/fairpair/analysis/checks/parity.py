@@ -16,12 +16,13 @@ from fairpair.analysis.conventions import WORKER_WORDS
 from fairpair.analysis.names import by_server, names_of
 from fairpair.analysis.scores import Finding
 from fairpair.analysis.team import Spawn, Team
-from fairpair.analysis.texts import words
+from fairpair.analysis.texts import text_of, words, worker_names
 from fairpair.analysis.timeline import Timeline
 from fairpair.events import ToolsChanged
 from fairpair.providers.fields import table
 
 REACHED = passed("The agents together were offered the whole pack.")
+EQUIP_FIX = "Give the world's tools to the workers."
 _WAIVE = 'set [gate] waive = ["tool_parity"] to compare without this proof.'
 
 
@@ -78,14 +79,34 @@ def _parity(timeline: Timeline, team: Team, every_worker_seen: bool) -> Finding:
             events=(agent.model_calls[0].event for agent in team.agents if agent.model_calls),
             tools=unseen,
         )
+    if not blurred and (found := nobody_equipped(timeline, team)):
+        return advised(found, recognise(timeline))
     unclear = {name for agent in team.agents for name in agent.ambiguous_tools}
     return unknown(
         f"No agent was seen with {by_server(unseen, timeline.pack)}, but one that was not seen "
         "may hold them."
         + (f" These names fit several tools: {listed(unclear)}." if unclear else ""),
-        f"If no agent holds them, check the filters on tools. If one does, "
-        f"{_show(timeline)}, or {_WAIVE}",
+        "Give these tools to an agent, and check any filter by name. If one holds them already, "
+        f"{_show(timeline)}. If that cannot be done, {_WAIVE}",
         tools=unseen,
+    )
+
+
+def nobody_equipped(timeline: Timeline, team: Team) -> Finding | None:
+    """Return the doubt about a planner that showed several agents, and none with a domain tool."""
+    if timeline.started.shape != "planner" or any(may_act(a, timeline) for a in team.agents):
+        return None
+    names = {worker_name(worker, team) for worker in team.with_role("worker")}
+    # Without tools, an agent that code has started is often not known for a worker.
+    calls = timeline.model_calls if timeline.started.delegation == "code" else ()
+    several = len({text_of(call.request.messages, "system") for call in calls}) > 1
+    if not (timeline.pack and (names or several)):
+        return None
+    return unknown(
+        f"Neither the root nor {worker_names(names) or 'any agent after it'} was offered any of "
+        "the world's tools. Only a worker that was not seen could hold them.",
+        EQUIP_FIX,
+        tools=timeline.pack,
     )
 
 
@@ -135,15 +156,16 @@ def _nobody_acts(timeline: Timeline, team: Team, every_worker_seen: bool) -> Fin
     names = names - planners(team) or names
     if all(is_declared(name, timeline) for name in names):
         return None
+    named = worker_names(names)
     fix = (
         "Give the world's tools to the workers: they do not inherit the root's. If no worker "
         "needs to act, set toolless_workers = true."
     )
     if not (every_worker_seen or _everyone_seen(timeline, team, holds_tools=True)):
-        reason = f"Only the root was seen with domain tools, and {listed(names)} had none."
+        reason = f"Only the root was seen with domain tools, and {named} had none."
         return unknown(f"{reason} A worker that was not seen may hold them.", fix)
     return failed(
-        f"No worker can reach the world. Only the root was offered the pack, and {listed(names)} "
+        f"No worker can reach the world. Only the root was offered the pack, and {named} "
         f"got none of it: {by_server(timeline.pack, timeline.pack)}.",
         fix,
         events=(worker.model_calls[0].event for worker in workers if worker.model_calls),

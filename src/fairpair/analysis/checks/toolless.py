@@ -6,7 +6,7 @@ from collections.abc import Collection
 from fairpair.analysis.checks.spawns import can_search
 from fairpair.analysis.conventions import is_handoff
 from fairpair.analysis.team import Member, Spawn, Team
-from fairpair.analysis.texts import joined, mentions, plain, text_of
+from fairpair.analysis.texts import mentions, plain, text_of, worker_names
 from fairpair.analysis.timeline import BY_EVENT, Timeline
 from fairpair.system import globs
 
@@ -92,9 +92,11 @@ def _leads_on(spawn: Spawn, above: Member | None) -> bool:
 def toolless_note(mode: str, names: Collection[str]) -> str:
     """Return the sentences that name a mode's undeclared workers without tools."""
     declaration = json.dumps(sorted(names), ensure_ascii=False)
+    has, it = ("has", "it") if len(names) == 1 else ("have", "each")
     return (
-        f"In {mode}, {joined(sorted(names))} {'has' if len(names) == 1 else 'have'} no domain "
-        f"tool. If that is meant, as for a critic, set toolless_workers = {declaration}."
+        f"In {mode}, {worker_names(names)} {has} no domain tool. Give {it} the world's tools. "
+        f"Only if {it} is meant to have none, like a critic, "
+        f"set toolless_workers = {declaration}."
     )
 
 

@@ -16,7 +16,7 @@ from fairpair.events import Tool
 from fairpair.providers import Request
 from fairpair.providers.schemas import acceptable_names
 from fairpair.scripted import arguments
-from fairpair.scripted.protocols import ends_run, protocol_of
+from fairpair.scripted.protocols import answer_schema, protocol_of, structured
 from fairpair.scripted.rosters import listed_agents, speakers
 from fairpair.scripted.server import Call, Turn
 from fairpair.spec.mode import Mode
@@ -177,11 +177,11 @@ class Driver:
         elif not (attempt := next(onward, None)):
             # A question from code needs an answer even when nothing is left to learn.
             attempt = next((a for a in reversed(attempts) if not a.route.tool.name), None)
-            return attempt.route.send(attempt, self._goal()) if attempt else None
+            return attempt.route.send(attempt, self._goal(), request) if attempt else None
         self._spawns += 1
         self._made.append(attempt)
         self._open, attempt.sender = attempt, who
-        return attempt.route.send(attempt, self._goal())
+        return attempt.route.send(attempt, self._goal(), request)
 
     def _leads_on(self, attempt: SpawnAttempt, passed: set[Persona]) -> bool:
         """Whether an untried spawn lies behind one that has been tried."""
@@ -194,11 +194,11 @@ class Driver:
         own, declared = match_tools(request.tools, self._pack).own, self.mode.known_spawn_tools
         allowed = (tool for tool in request.tools if tool.name in own and _allows(request, tool))
         tools = [tool for tool in allowed if _starts_workers(tool, declared)]
-        if not tools and request.output_schema and self.mode.delegation == "code":
+        if not tools and self.mode.delegation == "code" and (schema := answer_schema(request)):
             equipped = len(own) < len(request.tools)
             # A worker's own answer may have a schema too; only the first agent's can be a plan.
             if not (equipped and self._open):
-                tools = [Tool("", _prompt(request), request.output_schema)]
+                tools = [Tool("", _prompt(request), schema)]
         return [self._route(tool, request) for tool in tools]
 
     def _route(self, tool: Tool, request: Request) -> SpawnRoute:
@@ -221,11 +221,8 @@ class Driver:
 
     def _answer(self, request: Request) -> Turn:
         text = f"Probe report {next(self._numbers)}: there is nothing more to do."
-        ending = next((tool for tool in request.tools if ends_run(tool.name)), None)
-        if ending and _allows(request, ending):
-            return Turn(calls=[Call(ending.name, arguments.fill(ending.schema, text))])
-        if request.output_schema:
-            return Turn(jsontext.dumps(arguments.fill(request.output_schema, text)))
+        if (schema := answer_schema(request)) is not None:
+            return structured(request, arguments.fill(schema, text))
         done = all(attempt.sent is not None for attempt in self.attempts)
         return Turn(f"{text} {STOP_WORD}" if done and STOP_WORD in _prompt(request) else text)
 

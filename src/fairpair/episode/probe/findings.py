@@ -14,13 +14,14 @@ from fairpair.analysis.checks.evidence import (
 )
 from fairpair.analysis.checks.frameworks import advised
 from fairpair.analysis.checks.functions import different_functions
-from fairpair.analysis.checks.parity import tool_parity
+from fairpair.analysis.checks.parity import nobody_equipped, tool_parity
 from fairpair.analysis.checks.toolless import is_declared, planners, toolless, worker_name
 from fairpair.analysis.conventions import acknowledges
 from fairpair.analysis.function_use import function_use
 from fairpair.analysis.names import by_server
 from fairpair.analysis.scores import Finding, ModeProbe, ToolReach
 from fairpair.analysis.team import Team
+from fairpair.analysis.texts import worker_label, worker_names
 from fairpair.episode.probe.driver import Driver
 from fairpair.episode.probe.episode import ProbeEpisode
 from fairpair.episode.probe.obstacles import last_error, never_asked, uncalled_tools, undriven
@@ -45,14 +46,21 @@ def conclude(driver: Driver, episodes: Sequence[ProbeEpisode], budget: Budget) -
     blocked = _bypass(episodes) or never_asked(episodes[0], budget) or undriven(driver, episodes)
     if blocked and not any(episode.timeline.model_calls for episode in episodes):
         checks = dict.fromkeys(checks, unknown("No model call was seen."))
-    if blocked and checks["tool_parity"].status == "unknown":
+    doubted = checks["tool_parity"].status == "unknown" and not _bypass(episodes)
+    unequipped = doubted and nobody_equipped(episodes[0].timeline, _together(episodes))
+    if unequipped:
+        also = f" {blocked.reason}" if blocked else ""
+        fix = f" {blocked.fix}" if blocked and driver.mode.delegation != "code" else ""
+        found = unknown(unequipped.reason + also, unequipped.fix + fix, unequipped.tools)
+        checks["tool_parity"] = advised(found, episodes[0].framework)
+    elif blocked and checks["tool_parity"].status == "unknown":
         checks["tool_parity"] = blocked.model_copy(update={"tools": checks["tool_parity"].tools})
     notes = list(_notes(driver, episodes))
-    bare = [] if checks["tool_parity"].status == "fail" else _undeclared(episodes)
+    bare = [] if unequipped or checks["tool_parity"].status == "fail" else _undeclared(episodes)
     if bare:
         framework = episodes[0].framework
         fix = f" {framework.advice}" if framework else ""
-        notes.append(f"{listed(bare)} cannot act on the world without domain tools.{fix}")
+        notes.append(f"{worker_names(bare)} cannot act without the world's tools.{fix}")
     return ModeProbe(
         checks={name: borrowed(found) for name, found in checks.items()},
         reach=_reach(episodes),
@@ -73,15 +81,19 @@ def side_by_side(modes: Mapping[str, ModeProbe]) -> dict[str, ModeProbe]:
     return found
 
 
-def _tool_parity(driver: Driver, episodes: Sequence[ProbeEpisode]) -> Finding:
-    # Each episode's calls were judged in that episode; this asks only who holds what.
+def _together(episodes: Sequence[ProbeEpisode]) -> Team:
+    """Each episode's calls were judged in that episode; this says only who holds what."""
     holders = [
         replace(agent, asks=[], name=worker_name(agent, episode.team))
         for episode in episodes
         for agent in episode.team.agents
     ]
+    return Team(holders, [])
+
+
+def _tool_parity(driver: Driver, episodes: Sequence[ProbeEpisode]) -> Finding:
     everyone = _every_worker_seen(driver, episodes)
-    together = tool_parity(episodes[0].timeline, Team(holders, []), everyone)
+    together = tool_parity(episodes[0].timeline, _together(episodes), everyone)
     found = [episode.checks["tool_parity"] for episode in episodes]
     direct = [finding for finding in found if finding.status == "fail"]
     if faults := [*direct, *_lost_results(episodes)] or [together] * (together.status == "fail"):
@@ -100,8 +112,9 @@ def _unshown(episodes: Sequence[ProbeEpisode]) -> Finding | None:
     rows = [row for row in _reach(episodes) if row.role in ("root", "worker")]
     if not any(row.callable for row in rows):
         reason = "The tools were offered, but the probe saw no call's result come back."
-    elif doubted := {r.name or r.agent for r in rows if r.delivered != () and not r.callable}:
-        reason = f"The probe saw no result come back to {listed(doubted)}."
+    elif doubted := [r for r in rows if r.delivered != () and not r.callable]:
+        names = {worker_label(row.name) if row.name else row.agent for row in doubted}
+        reason = f"The probe saw no result come back to {listed(names)}."
     else:
         return None
     return unknown(reason, "The episodes will show it.")

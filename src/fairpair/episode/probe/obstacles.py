@@ -77,7 +77,7 @@ def last_error(ended: Ended) -> str:
 
 def _no_route(driver: Driver, episodes: Sequence[ProbeEpisode]) -> Finding:
     if driver.mode.delegation == "code":
-        reason = "The probe found no output schema or list of speakers that leads to a worker."
+        reason = "The probe found no output schema or list of speakers, so it chose no worker."
         return unknown(reason, "The episodes will supply the evidence.")
     declared, others = listed(driver.mode.known_spawn_tools), uncalled_tools(driver, episodes)
     fix = "Correct the names in spawn_tools" if declared else "Name its spawn tools in spawn_tools"

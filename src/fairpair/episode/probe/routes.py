@@ -7,6 +7,7 @@ from typing import Literal
 from fairpair.analysis.checks.frameworks import PAYLOAD_KEYS
 from fairpair.analysis.conventions import (
     ENDING,
+    GOAL_KEYS,
     GOAL_WORDS,
     POSSIBLE_WORKER_WORDS,
     is_tools_key,
@@ -14,8 +15,10 @@ from fairpair.analysis.conventions import (
 )
 from fairpair.analysis.texts import words
 from fairpair.events import Tool
+from fairpair.providers import Request
 from fairpair.providers.fields import string, table
 from fairpair.scripted import arguments
+from fairpair.scripted.protocols import structured
 from fairpair.scripted.rosters import named_workers, settings
 from fairpair.scripted.server import Call, Turn
 from fairpair.system import jsontext
@@ -79,7 +82,7 @@ class SpawnRoute:
         else:
             self._add("sure", {})
 
-    def send(self, attempt: SpawnAttempt, goal: str) -> Turn:
+    def send(self, attempt: SpawnAttempt, goal: str, request: Request) -> Turn:
         """Return the model's turn that makes the attempt, and note what it sends."""
         given = self._settings(goal) | attempt.given
         attempt.sent = arguments.fill(self.tool.schema, goal, given, attempt.pick)
@@ -87,7 +90,7 @@ class SpawnRoute:
             self._two_steps(attempt.sent, goal)
         if self.tool.name:
             return Turn(calls=[Call(self.tool.name, attempt.sent)])
-        return Turn(jsontext.dumps(attempt.sent))
+        return structured(request, attempt.sent)
 
     def started_worker(self, attempt: SpawnAttempt) -> None:
         """Plan to repeat a spawn that worked, with an unknown tool's name in its list."""
@@ -133,11 +136,23 @@ class SpawnRoute:
             return False
         if self.tables:
             return not any(self.list_key in given for given in self.tables)
-        if any(map(self._opaque, self._fields)):
+        if any(map(self._opaque, self._fields)) or not (self.tool.name or self._gives_out_work()):
             return False
         # If only a wrong name started one, the name is a mere label, unless others were on offer.
         guesses = [attempt for attempt in tried if attempt.kind == "guess"]
         return not tried or any(attempt.reached for attempt in guesses or tried)
+
+    def _gives_out_work(self) -> bool:
+        """Whether an answer in this schema holds steps, a choice or a goal, and is no mere label.
+
+        After a label or an empty plan, code may well go to a fallback that needs no tools.
+        """
+        top = arguments.plain(self.tool.schema, self.tool.schema)
+        parts = {key: self._fields[key] for key in table(top.get("properties"))}
+        if lists := {key for key, part in parts.items() if part.get("type") == "array"}:
+            return not lists.isdisjoint(arguments.required(top))
+        chooses = any(map(arguments.choices, self._fields.values()))
+        return chooses or not self._fields.keys().isdisjoint(GOAL_KEYS)
 
     def _settings(self, goal: str) -> Json:
         """Optional goals, and free strings whose values are only described."""
@@ -244,7 +259,7 @@ class Selector(SpawnRoute):
         self.attempts += [SpawnAttempt(self, "sure", {"name": n}) for n in names if n not in known]
         return sorted((a for a in self.attempts if a.given["name"] in names), key=_ends)
 
-    def send(self, attempt: SpawnAttempt, goal: str) -> Turn:
+    def send(self, attempt: SpawnAttempt, goal: str, request: Request) -> Turn:
         attempt.sent = attempt.given
         return Turn(attempt.given["name"])
 

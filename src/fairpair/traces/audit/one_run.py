@@ -8,6 +8,7 @@ from rich.console import Console
 
 from fairpair.analysis.scores import EpisodeScore
 from fairpair.analysis.team import Role
+from fairpair.analysis.texts import worker_label
 from fairpair.report import figures, headline, result_tables, terminal
 from fairpair.report.figures import count, number, percent
 from fairpair.report.table import Table
@@ -141,7 +142,9 @@ def _toolless(rows: list[RoleSpend]) -> Iterator[str]:
     ):
         found = [(row, getattr(row, field)) for row in added(rows) if getattr(row, field)]
         if found:
-            names = [f"{row.name} ({some:,} of {row.agents:,})" for row, some in found]
+            names = [
+                f"{worker_label(row.name)} ({some:,} of {row.agents:,})" for row, some in found
+            ]
             yield f"Workers that {what}: {figures.listed(names, 6)}."
 
 
@@ -172,9 +175,9 @@ def _workers(rows: list[RoleSpend], summary: Summary) -> tuple[Table, Table]:
     seen = all(mode.handoff_bytes is not None for mode in summary.modes.values())
     for row in workers[:_WORKERS_SHOWN]:
         counts = map(number, (row.agents, row.model_calls, row.domain_calls))
-        spend.add(row.name, *counts, _tokens(row), _cost(row))
+        spend.add(worker_label(row.name), *counts, _tokens(row), _cost(row))
         sizes = (number(size if seen else None) for size in (row.bytes_down, row.bytes_up))
-        handoffs.add(row.name, number(row.handoffs), *sizes)
+        handoffs.add(worker_label(row.name), number(row.handoffs), *sizes)
     if (more := len(workers) - _WORKERS_SHOWN) > 0:
         spend.notes.append(f"--json has the other {more:,}.")
     if lost := sum(m.spawns for m in summary.modes.values()) - sum(r.handoffs for r in workers):
