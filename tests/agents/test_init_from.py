@@ -98,6 +98,27 @@ def test_a_real_service_that_fairpair_starts_shows_its_protocol_and_shape(init, 
     assert "did not say" not in said and probes()
 
 
+def toy(team):
+    return shlex.join(["python", "-I", "-S", str(SUPPORT / "toy_teams.py"), team])
+
+
+@pytest.mark.parametrize("team", ["output_tool", "plan_loop"])
+def test_a_plan_that_code_carries_out_makes_a_planner(init, team):
+    cohort, said = init(toy("single"), toy(team))
+    planner = cohort["modes"]["planner"]
+    assert (planner["shape"], planner["delegation"]) == ("planner", "code")
+    assert list(cohort["modes"]) == ["single", "planner"] and "not sure" not in said
+
+
+@pytest.mark.parametrize(
+    ("teams", "named"), [(["text_plan"], "single"), (["single", "with_own_tools"], "single-2")]
+)
+def test_it_says_when_it_is_not_sure_of_a_shape(init, teams, named):
+    said = init(*map(toy, teams))[1]
+    assert f"not sure that {named} is one agent" in said and 'delegation = "code"' in said
+    assert said.count("not sure") == 1
+
+
 def test_a_url_alone_is_a_service_that_the_user_starts_with_fixed_urls(init, capsys):
     cohort, said = init("http://127.0.0.1:1/")
     assert cohort["modes"]["single"]["service"]["protocol"] == "ag-ui"

@@ -9,7 +9,7 @@ from fairpair.analysis.score import score_episode
 from fairpair.episode import probe as probing
 from fairpair.episode.probe import run_probe
 from fairpair.episode.stack import Stack
-from support.stack import make_cohort
+from support.stack import make_cohort, play_with
 
 ROOT = Path(__file__).parents[2]
 SHOP = {
@@ -120,6 +120,12 @@ def test_a_spawn_that_dies_on_an_unknown_name_fails_whatever_it_says(probe):
 
 def test_a_single_mode_with_a_spawn_tool_fails(probe):
     assert probe("single", "spawns", shape="single").checks["shape"].status == "fail"
+
+
+def test_a_plan_loop_that_is_called_single_is_told_of_delegation_by_code(probe):
+    shape = probe("output_tool", shape="single").checks["shape"]
+    assert shape.status == "fail" and "final_result" not in shape.reason
+    assert 'delegation = "code"' in shape.fix
 
 
 def test_own_tools_are_left_alone_even_under_the_name_of_a_domain_tool(probe):
@@ -257,3 +263,13 @@ def test_the_scripted_model_solves_a_case_in_every_form(stack, team):
     score = score_episode(stack.play(stack.cases[0], "team"))
     assert score.outcome.success and score.checks["tool_parity"].status == "pass"
     assert not any(row.sees_results is False for row in score.reach)
+
+
+@pytest.mark.parametrize("team", ["output_tool", "plan_loop"])
+def test_the_scripted_model_drives_a_plan_that_code_carries_out(stack, team):
+    command = ["python", "-I", "-S", str(ROOT / "tests/support/toy_teams.py"), team]
+    modes = {"team": {"shape": "planner", "delegation": "code", "command": command}}
+    with Stack(make_cohort(stack.cohort.folder, world=SHOP, modes=modes)) as own:
+        case = next(case for case in own.cases if case.solution)
+        score = score_episode(play_with(own, case, "team"))
+    assert [worker.domain_calls for worker in score.tax.workers] == [len(case.solution)]

@@ -228,6 +228,12 @@ def test_workers_with_no_tools_are_not_blamed_on_the_model_because_the_root_has_
     assert "The wiring is to blame" in gate.checks[1].reason
 
 
+def test_a_real_model_that_leaves_its_tools_alone_is_to_blame():
+    reach = (ToolReach(role="worker", agent="worker 1", delivered=("refund",)),)
+    gate = run(3, planners(range(3), tax={"domain_calls": 0}, reach=reach)).summary.gate
+    assert "The model is to blame" in gate.checks[1].reason
+
+
 def test_lost_pairs_carry_the_fix_of_their_cause():
     cause = Failure(
         name="provider_error", layer="infrastructure", reason="401.", fix="Mend the key."

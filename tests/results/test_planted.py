@@ -184,7 +184,9 @@ def test_shape_with_a_planner_called_single(run):
 
 def test_shape_with_a_model_that_calls_nothing(run):
     summary = run(policy(idle=True))
-    assert "model is to blame" in closed_by(summary, "shape").reason
+    row = closed_by(summary, "shape")
+    assert "scripted model could not drive" in row.reason and "to blame" not in row.reason
+    assert row.fix.startswith("Go on with a real model")
     assert (summary.gate.failed_checks, run.proven) == (["shape"], [])
 
 

@@ -131,6 +131,11 @@ def takes_answer(name: str) -> bool:
     return not {"final", "answer", "finish", "submit"}.isdisjoint(words(name))
 
 
+def ends_run(name: str) -> bool:
+    """Whether the tool does nothing but hand in the answer, so that it is safe to call."""
+    return words(name) in (["final", "answer"], ["final", "result"])
+
+
 def acknowledges(result: str | None) -> bool:
     """Whether a spawn's result reads as if its worker now runs in the background."""
     text = (result or "")[:300]

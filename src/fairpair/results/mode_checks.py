@@ -206,7 +206,9 @@ def _blame(episodes: list[CheckedEpisode], alone: bool) -> tuple[str, str]:
     faults = {n for each in episodes for n, found in each.checks.items() if closes_gate(n, found)}
     if faults := faults & {"tool_parity", "spawn_tolerant", "role_split", "unattended"}:
         return f"The wiring is to blame: see {listed(faults)}.", f"Fix {listed(faults)} first."
-    return _CAUSES[Counter(_cause(each.score, alone) for each in episodes).most_common(1)[0][0]]
+    cause = Counter(_cause(each.score, alone) for each in episodes).most_common(1)[0][0]
+    scripted = all(each.score.scripted for each in episodes)
+    return _CAUSES["scripted" if scripted and cause in _OF_THE_MODEL else cause]
 
 
 def _cause(score: EpisodeScore, alone: bool) -> str:
@@ -225,7 +227,13 @@ def _cause(score: EpisodeScore, alone: bool) -> str:
     return "unasked" if any(row.requested is not None for row in rows) else "tools"
 
 
+_OF_THE_MODEL = ("unasked", "undelegated", "model")
 _CAUSES = {
+    "scripted": (
+        "The scripted model could not drive this agent, which shows no fault in the agent.",
+        "Go on with a real model in [model]. The scripted one needs a solution or an "
+        "expected_tool in each case, and cannot drive every plan loop.",
+    ),
     "start": (
         "The wiring is to blame: the agent crashed, or never asked its model anything.",
         "Read the agent's log at the end of one of these episodes.",

@@ -8,8 +8,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from fairpair.analysis.conventions import ends_run
 from fairpair.analysis.names import Names
-from fairpair.analysis.texts import mentions, text_of, words
+from fairpair.analysis.texts import mentions, text_of
 from fairpair.events import Message, Tool, ToolCall
 from fairpair.providers import Request
 from fairpair.providers.fields import table
@@ -68,11 +69,6 @@ class Protocol:
         given = ", ".join(f"{key}={value!r}" for key, value in table(call.arguments).items())
         line = f"{'await ' * (call.name in self.awaited)}{call.name}({given})"
         return line if ends_run(call.name) else f"print({line})"
-
-
-def ends_run(name: str) -> bool:
-    """Whether the tool does nothing but hand in the answer, so that it is safe to call."""
-    return words(name) in (["final", "answer"], ["final", "result"])
 
 
 def answer_schema(request: Request) -> Json | None:

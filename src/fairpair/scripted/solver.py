@@ -24,7 +24,7 @@ from fairpair.scripted import plan, talk
 from fairpair.scripted.arguments import fill
 from fairpair.scripted.offers import Offer
 from fairpair.scripted.plan import CaseFinder
-from fairpair.scripted.protocols import protocol_of
+from fairpair.scripted.protocols import asks_for_plan, protocol_of
 from fairpair.scripted.rosters import closing_word, next_speaker
 from fairpair.scripted.server import Call, Turn
 from fairpair.spec.case import Case, Step
@@ -119,6 +119,9 @@ class Solver:
         elif goal or handed_over:
             part = _GOALS.index(goal[0]) if goal else 0
             turn = self._as_worker(_View(case, steps, offer, results), part, mistake)
+        elif steps and asks_for_plan(request):
+            # `_obey` makes a plan of one step from it, which the agent's code gives to a worker.
+            turn = Turn("\n".join([f"{_GOALS[0]}\n", *talk.script_of(case)]))
         else:
             turn = self._as_root(_View(case, steps, offer, results))
         return replace(_obey(turn, request), label="worker" if goal or handed_over else "root")

@@ -3,6 +3,7 @@
 from fairpair.analysis import thresholds
 from fairpair.analysis.checks import evidence
 from fairpair.analysis.checks.evidence import listed
+from fairpair.analysis.conventions import ends_run
 from fairpair.analysis.scores import Finding
 from fairpair.analysis.team import Spawn, Team
 from fairpair.analysis.timeline import ModelCall, Timeline
@@ -32,8 +33,13 @@ def shape(timeline: Timeline, team: Team) -> Finding:
     if timeline.started.shape == "single":
         if not workers and not spawn_tools:
             return Finding(status="pass", reason="Each mode has the shape that it claims.")
+        # A tool that only hands in a plan starts nobody: the code that reads the plan does.
+        spawn_tools = {name for name in spawn_tools if not ends_run(name)}
         found = f"was offered {listed(spawn_tools)}" if spawn_tools else "started a worker"
-        fix = 'Take delegation out of this agent, or set shape = "planner".'
+        fix = (
+            'If it is meant to have workers, set shape = "planner". If its own code starts them, '
+            'also set delegation = "code". Otherwise, take delegation out of this agent.'
+        )
         if not spawn_tools and not any(worker.asks or worker.domain_calls for worker in workers):
             fix += " If that call is only a check, list it in [modes.NAME.roles] auxiliary."
         return Finding(

@@ -30,6 +30,7 @@ class AgentDraft:
     shape: Shape = "single"
     spawn_tools: list[str] = field(default_factory=list)
     delegation: str | None = None
+    unsure: bool = False  # it was taken for one agent, but showed several prompts
 
     def table(self) -> Json:
         """Return its table in `[modes]`."""
@@ -90,6 +91,15 @@ class CohortDraft:
         yield from dict.fromkeys(self.steps)
         for url in (agent.service["url"] for agent in self.agents if agent.other_protocols):
             yield f"{url} did not say what it speaks. If that is not AG-UI, change its protocol."
+        planners = any(agent.shape == "planner" for agent in self.agents)
+        for name, agent in self.own_modes.items():
+            # Of two agents to compare, one is likely to be a planner.
+            if agent.command and (agent.unsure or (name != "single" and not planners)):
+                yield (
+                    f"It is not sure that {name} is one agent. If it starts workers, set shape = "
+                    '"planner". Add delegation = "code" if your code starts them, as in a plan '
+                    "loop, or spawn_tools if a tool does."
+                )
         if any(not agent.command for agent in self.agents):
             yield f"Start your service with the URLs that this prints: fairpair urls {cohort}"
             yield 'If the service starts workers, set its shape to "planner".'

@@ -11,13 +11,14 @@ from pydantic import ValidationError
 
 from fairpair.analysis.conventions import (
     GOAL_KEYS,
+    ends_run,
     is_handoff,
     is_lookup,
     is_spawn_tool,
     names_worker,
 )
 from fairpair.analysis.team import Team
-from fairpair.analysis.texts import words
+from fairpair.analysis.texts import text_of, words
 from fairpair.analysis.timeline import Timeline
 from fairpair.cli.own_stack.draft import AgentDraft, CohortDraft
 from fairpair.episode.probe import run_probe
@@ -26,9 +27,11 @@ from fairpair.episode.probe.obstacles import never_asked
 from fairpair.episode.probe.stand_in import without_effects
 from fairpair.episode.stack import Stack
 from fairpair.events import Event, Tool, ToolsListed
+from fairpair.providers import Request
 from fairpair.providers.fields import table
 from fairpair.runs.preflight import check_programs
-from fairpair.scripted.protocols import ends_run
+from fairpair.scripted.arguments import fill
+from fairpair.scripted.protocols import answer_schema, asks_for_plan, structured
 from fairpair.scripted.server import ScriptedModel, Turn
 from fairpair.spec.cohort import Cohort
 from fairpair.system import jsontext, masking
@@ -46,6 +49,7 @@ _NO_SERVICE = (
     " It finds its instruction in $FAIRPAIR_INSTRUCTION. If it is a service, give its URL in a "
     "--from right after the command."
 )
+_STEP = "Greet the user in one word."
 _UNNAMED = "name_your_functions"
 
 
@@ -82,6 +86,8 @@ def _look(draft: CohortDraft, folder: Path, cases: Path) -> Sequence[Tool]:
     baseline: set[str] = set()  # the tools of the first single agent
     for agent, timeline in sorted(seen, key=lambda pair: -len(_offered([pair[1]]))):
         _take_shape(agent, tools := _offered([timeline]), baseline)
+        if not agent.spawn_tools:
+            _take_code_shape(agent, timeline)
         if agent.shape == "single":
             baseline = baseline or {tool.name for tool in tools}
     if any(isinstance(event, ToolsListed) for _, timeline in seen for event in timeline.events):
@@ -105,7 +111,7 @@ def _first_requests(stack: Stack, mode: str) -> Timeline | str:
     """One episode with a model that answers at once, or why the agent never asked it."""
     model = stack.cohort.model_for(mode)
     assert model is not None
-    with ScriptedModel(lambda _: Turn("Hello.")) as server:
+    with ScriptedModel(_answer_at_once) as server:
         played = model.model_copy(update={"base_url": server.base_url})
         episode = without_effects(stack.episode(stack.cases[0], mode, model=played))
         try:
@@ -114,6 +120,13 @@ def _first_requests(stack: Stack, mode: str) -> Timeline | str:
             return f"{_MEND} {error}"
     found = never_asked(ProbeEpisode(timeline, Team([], [])), episode.budget)
     return f"{found.reason} {found.fix}" if found else timeline
+
+
+def _answer_at_once(request: Request) -> Turn:
+    """An answer in the form that is asked for. A plan gets one step, so that its worker shows."""
+    if (schema := answer_schema(request)) is None:
+        return Turn("Hello.")
+    return structured(request, fill(schema, _STEP if asks_for_plan(request) else "Hello."))
 
 
 def _in_its_protocol(
@@ -155,6 +168,20 @@ def _take_shape(agent: AgentDraft, tools: Sequence[Tool], baseline: set[str]) ->
         agent.shape = "planner"
     if agent.spawn_tools and all(map(is_handoff, agent.spawn_tools)):
         agent.delegation = "handoff"
+
+
+def _take_code_shape(agent: AgentDraft, timeline: Timeline) -> None:
+    """An agent plans from code if a step of its plan went to an agent with another prompt."""
+    requests = [call.request for call in timeline.model_calls]
+    prompts = [text_of(request.messages, "system") for request in requests]
+    given_step = [_STEP in text_of(request.messages, "system", "user") for request in requests]
+    # One agent may also be shown its own plan, to carry it out or to improve it.
+    if any(
+        given and prompt != prompts[0] for given, prompt in zip(given_step, prompts, strict=True)
+    ):
+        agent.shape, agent.delegation = "planner", "code"
+    elif agent.shape == "single":
+        agent.unsure = len(set(prompts)) > 1
 
 
 def _is_spawn(tool: Tool) -> bool:

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 
 from fairpair.analysis.checks.evidence import BYPASS_FIX, failed, listed, unknown
+from fairpair.analysis.conventions import ends_run
 from fairpair.analysis.scores import Finding
 from fairpair.episode.probe.driver import Driver
 from fairpair.episode.probe.episode import ProbeEpisode
 from fairpair.events import Ended
-from fairpair.scripted.protocols import ends_run
 from fairpair.spec.mode import Budget
 
 _QUOTED = 300

@@ -13,6 +13,7 @@ _BY_AN_OPTION = {
     r"set toolless_workers = true": "add --toolless-workers '*'",
     r'set shape = "(\w+)"': r"record fairpair.shape as \1",
     r', set delegation = "code" if its own code starts the workers,': "",
+    r' If its own code starts them, also set delegation = "code"\.': "",
     r",? or [^.,]* under \[decision\]": "",
     r", then (resume( the run)?|run `fairpair resume`)(?=\.)": "",
     r"Resume the run: comparing": "Give every case and trial in every mode: comparing",
