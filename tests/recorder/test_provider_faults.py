@@ -1,7 +1,5 @@
 """Refusals, stalls, redirects and proxies, on loopback servers, and how their episodes score."""
 
-import ssl
-import subprocess
 import threading
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -25,6 +23,7 @@ from support.logs import Log
 from support.provider import SSE, Canned, as_json, provider
 from support.stack import chat, counter_world, make_cohort, of_kind, only, play_one, play_with
 from support.streams import CHAT, STREAMS
+from support.wire import certified
 
 HI = [{"role": "user", "content": "Hi."}]
 LOOK = [Call("supervisor__show_account_passwords", {})]
@@ -324,14 +323,9 @@ def test_which_urls_go_through_the_proxy(monkeypatch):
 
 @contextmanager
 def secure_provider(folder):
-    key, certificate = folder / "key.pem", folder / "ca.pem"
-    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
-    more = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
-    subprocess.run([*make.split(), *more], check=True, capture_output=True)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(certificate, key)
+    context, certificate = certified(folder)
     with provider(reply(), tls=context) as server:
-        yield server, str(certificate)
+        yield server, certificate
 
 
 @pytest.mark.parametrize("variable", ["REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"])

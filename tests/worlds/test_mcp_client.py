@@ -24,7 +24,7 @@ from fairpair.worlds.mcp.connection import Connection
 from fairpair.worlds.mcp.http_transports import over_http
 from fairpair.worlds.mcp.results import checked_result
 from fairpair.worlds.mcp.stdio import StdioTransport
-from fairpair.worlds.mcp.transport import read_message
+from fairpair.worlds.mcp.transport import read_messages
 from fairpair.worlds.relay import Outage, RequestOptions
 from support import sdk_server
 from support.processes import free_port, wait_until
@@ -215,7 +215,7 @@ def test_a_redirect_to_another_origin_is_not_followed(site, loop):
 
 def read_result(text):
     return checked_result(
-        "tools/call", read_message(b'{"jsonrpc":"2.0","result":%b}' % text)["result"]
+        "tools/call", read_messages(b'{"jsonrpc":"2.0","result":%b}' % text)[0]["result"]
     )
 
 

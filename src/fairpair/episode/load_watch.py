@@ -1,6 +1,7 @@
 """Samples how busy the harness and the machine are while an episode runs."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Sequence
 
@@ -19,12 +20,14 @@ async def watch_load(agent: Agent, recording: Recording) -> None:
     own = _Side(lambda: agent.process_ids, clock.delays.agent_cpu)
     world = _Side(lambda: relay.process_ids if relay else (), clock.delays.world_cpu)
     while True:
-        due = time.monotonic() + _PERIOD_SECONDS
+        began, last_call = time.monotonic(), recording.last_call
         await asyncio.sleep(_PERIOD_SECONDS)
+        period = time.monotonic() - began
         if clock.ticking:
-            clock.delays.woke_late(max(time.monotonic() - due, 0.0))
-        own.sample(clock.ticking, at_work=not recording.busy)
-        world.sample(clock.ticking, at_work=bool(recording.calls_in_flight))
+            clock.delays.woke_late(max(period - _PERIOD_SECONDS, 0.0))
+        replied = recording.last_call != last_call
+        own.sample(period, clock.ticking, not recording.busy, replied)
+        world.sample(period, clock.ticking, bool(recording.calls_in_flight), replied)
 
 
 class _Side:
@@ -34,15 +37,25 @@ class _Side:
         self._roots = roots
         self._total = total
         self._queue = RunQueue()
-        self._counting = False
+        self._counting = self._at_work = False
+        # Since the last reading: whether it has only waited for a whole period, and the others.
+        self._rested, self._may_have_worked = False, 0.0
 
-    def sample(self, on_clock: bool, at_work: bool) -> None:
+    def sample(self, period: float, on_clock: bool, at_work: bool, replied: bool) -> None:
+        """Take in a period: whether it ended with this side at work, and any call ended in it."""
+        worked, self._at_work = at_work or self._at_work, at_work
+        if worked or replied:
+            self._may_have_worked += period
+        else:
+            self._rested = True
         # The kernel's counts add up, so a side that only waits can be read later, for less CPU.
-        if on_clock == self._counting and not (on_clock and at_work):
+        if on_clock == self._counting and not (on_clock and worked):
             return
         found = self._queue.since_last(self._roots())
         if self._counting:
+            # A wait for a core while the other side is at work holds nothing up.
+            most = self._may_have_worked if self._rested else math.inf
             self._total.ran += found.ran
-            self._total.longest += found.longest
-            self._total.total += found.total
-        self._counting = on_clock
+            self._total.longest += min(found.longest, most)
+            self._total.total += min(found.total, most)
+        self._counting, self._rested, self._may_have_worked = on_clock, False, 0.0

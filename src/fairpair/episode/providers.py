@@ -14,7 +14,7 @@ from fairpair.providers.tokens import TokenSource
 from fairpair.spec.case import Case
 from fairpair.spec.models import ModelSpec
 from fairpair.spec.presets import preset_for
-from fairpair.system.arrivals import DatedResponse
+from fairpair.system.arrivals import dated_session
 
 
 class Providers:
@@ -31,12 +31,7 @@ class Providers:
 
     async def start(self) -> None:
         """Open the pool of connections."""
-        self.http = aiohttp.ClientSession(
-            response_class=DatedResponse,
-            connector=aiohttp.TCPConnector(limit=0),
-            timeout=aiohttp.ClientTimeout(total=None, sock_connect=30),
-            cookie_jar=aiohttp.DummyCookieJar(),
-        )
+        self.http = dated_session(aiohttp.DummyCookieJar())
         self._cleanup.push_async_callback(self.http.close)
 
     async def close(self) -> None:

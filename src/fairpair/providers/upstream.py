@@ -1,5 +1,6 @@
 """Sending a request upstream, so that its credentials never follow a redirect to another host."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -9,6 +10,7 @@ from yarl import URL
 from fairpair.system import network
 
 _MOST_REDIRECTS = 5
+_URL = re.compile(r"(https?://)(?:[^/\s]*@)?([^/?#\s']*)[^\s']*")
 
 
 async def followed(
@@ -49,10 +51,10 @@ def stays(url: URL, target: URL) -> bool:
 
 
 def cause_of(error: Exception) -> str:
-    """Return why a request failed. A proxy's URL is left out, since it may hold a password."""
+    """Return why a request failed. A URL is cut to its origin, since the rest may be secret."""
     if isinstance(error, aiohttp.ClientHttpProxyError):
         return f"the proxy answered {error.status}"
-    return str(error) or type(error).__name__
+    return _URL.sub(r"\1\2", str(error)) or type(error).__name__
 
 
 def _target(response: aiohttp.ClientResponse) -> URL | None:

@@ -16,7 +16,7 @@ from fairpair.recorder.mcp_streams import POLL_SECONDS, EventStream, Notices, ha
 from fairpair.recorder.recording import Recording
 from fairpair.system import jsontext, limits, threads
 from fairpair.system.clock import in_flight
-from fairpair.system.delays import PeerWait, waiting_for
+from fairpair.system.delays import PeerWait, note_request, waiting_for
 from fairpair.system.errors import WorldError
 from fairpair.system.jsontext import Json
 from fairpair.worlds.base import result_text
@@ -148,7 +148,8 @@ async def _call_in_thread(
     recording: Recording, name: str, arguments: Json, wait: PeerWait
 ) -> ToolResult:
     def call() -> ToolResult:
-        wait.sent = None if queued else time.monotonic()  # A world's own queue is its time.
+        if not queued:  # A world's own queue is its time.
+            note_request(wait)
         result = recording.session.call(name, arguments)
         wait.answered = time.monotonic()
         return result

@@ -29,6 +29,7 @@ from fairpair.recorder.mcp_streams import (
 )
 from fairpair.recorder.recording import Recording
 from fairpair.system import jsontext
+from fairpair.system.delays import note_done, waiting_for
 from fairpair.system.jsontext import Json
 from fairpair.worlds.relay import CAPABILITIES, LISTS, METHOD_NOT_FOUND, RpcError
 
@@ -117,6 +118,7 @@ async def _streamed(
 async def _follow(caller: Caller, reader: Reader, request_id: Any = None) -> None:
     """Pass notifications on until the client or the episode ends, which does not wait for this."""
     assert caller.notices
+    note_done()
     ended = asyncio.ensure_future(caller.recording.clock.stopped.wait())
     if request_id is not None:
         caller.notices.cancellable[caller.key(request_id)] = ended
@@ -202,8 +204,12 @@ def _greeting(caller: Caller) -> Json:
 
 async def _list_tools(caller: Caller) -> Json:
     recording, relay = caller.recording, caller.recording.session.mcp_relay
-    if relay and (refreshing := relay.refresh()):
-        await asyncio.wrap_future(refreshing)
+    if relay:
+        with waiting_for("world") as wait:
+            if refreshing := relay.refresh():
+                await asyncio.wrap_future(refreshing)
+            if not wait.sent:  # The tools were known, so the world was not asked.
+                wait.answered = wait.began
     recording.add(ToolsListed(t=recording.now(), removed_tools=recording.removed_tools))
     tools = (tool for tool in recording.pack.values() if caller.server in ("", tool.server))
     return {"tools": [_listing(tool, caller.server) for tool in tools]}

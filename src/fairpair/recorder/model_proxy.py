@@ -27,6 +27,7 @@ from fairpair.system.jsontext import Json
 
 _ERROR_CHARS = 2000
 _ONE_WRITE_BYTES = 32_000  # A connection takes this much without making its writer wait.
+_SLOW_WRITE_SECONDS = 0.1  # A write that takes longer has waited for the agent to read.
 _ROLE = "x-fairpair-role"
 _TOO_LARGE = f"a model reply was over {limits.REPLY_BYTES // limits.MIB} MiB"
 
@@ -68,6 +69,7 @@ class _Exchange:
         self._recording = recording
         self._provider = provider
         self._last_byte: float | None = None
+        self._agent_lagged = False
 
     async def pass_on(self, raw: bytes) -> web.StreamResponse:
         if playback := self._recording.playback:
@@ -236,7 +238,7 @@ class _Exchange:
         """Pass a stream on chunk by chunk. If the agent leaves, read on: the usage comes last."""
         response = web.StreamResponse(status=answer.status, headers=answer.headers)
         cut: Exception | None = None
-        with closing(stream), waiting_for("provider"):
+        with closing(stream), waiting_for("provider") as wait:
             with suppress(ConnectionError):
                 await response.prepare(self._request)
             try:
@@ -246,6 +248,8 @@ class _Exchange:
                     await self._write(response, reader.feed(chunk))
             except (aiohttp.ClientError, OSError) as error:
                 cut = error
+            if self._agent_lagged:  # The reply's last bytes waited for the agent, and not for us.
+                wait.answered = None
         rest, reply = reader.finish()
         if isinstance(cut, Stalled) and reply.error == CUT_SHORT:
             reply, self._last_byte = replace(reply, error=str(cut)), None
@@ -259,6 +263,7 @@ class _Exchange:
             self._last_byte = self._recording.now()
             with suppress(ConnectionError):
                 await response.write(data)
+            self._agent_lagged |= self._recording.now() - self._last_byte > _SLOW_WRITE_SECONDS
 
 
 class _Unread:

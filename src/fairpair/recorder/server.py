@@ -115,7 +115,10 @@ class Recorder:
         assert handler is not None
         recording.handlers.add(handler)
         try:
-            return await handle(await request.read(), recording)
+            was_whole, raw = request.content.is_eof(), await request.read()
+            if not was_whole:
+                recording.clock.delays.completed(last_arrival(request.transport))
+            return await handle(raw, recording)
         except web.HTTPRequestEntityTooLarge:
             message = f"a request was over {limits.REQUEST_BYTES // limits.MIB} MiB"
             recording.end("limit", message)

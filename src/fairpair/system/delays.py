@@ -14,6 +14,7 @@ Peer = Literal["provider", "world"]
 
 # An arrival that the kernel did not date waits for about this many turns of the event loop.
 _TURNS = 3
+_HANDSHAKE_ARRIVALS = 2  # one for TCP, and one for TLS
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +50,7 @@ class PeerWait:
     ended: float | None = None
     sent: float | None = None
     answered: float | None = None
+    connected: bool = False  # It began with a handshake, whose steps have no times of arrival.
 
     def at_peer(self, now: float) -> Span:
         """Return the part of the wait that is not known to be ours."""
@@ -58,7 +60,7 @@ class PeerWait:
 
 
 @dataclass(slots=True)
-class _Request:
+class _Served:
     arrived: float
     seen: float
     dated: bool
@@ -66,7 +68,7 @@ class _Request:
     wait: PeerWait | None = None
 
 
-_request: ContextVar[_Request | None] = ContextVar("request", default=None)
+_request: ContextVar[_Served | None] = ContextVar("request", default=None)
 
 
 @contextmanager
@@ -75,9 +77,11 @@ def waiting_for(peer: Peer) -> Iterator[PeerWait]:
 
     A second block, such as the one that reads a stream to its end, prolongs the first.
     """
-    request = _request.get() or _Request(0.0, 0.0, False)
-    wait = request.wait = request.wait or PeerWait(peer, time.monotonic())
-    wait.ended = wait.answered = None
+    request = _request.get() or _Served(0.0, 0.0, False)
+    if wait := request.wait:
+        wait.sent, wait.ended, wait.answered = wait.sent or wait.began, None, None
+    else:
+        wait = request.wait = PeerWait(peer, time.monotonic())
     try:
         yield wait
     finally:
@@ -96,13 +100,19 @@ def note_request(wait: PeerWait | None) -> None:
         wait.sent, wait.answered = wait.sent or time.monotonic(), None
 
 
+def note_done() -> None:
+    """Note that the request being served waits for us no longer, though it stays open."""
+    if request := _request.get():
+        request.done = time.monotonic()
+
+
 class Delays:
     """Keeps the times of an episode's requests, and works out which part of them was ours."""
 
     def __init__(self) -> None:
         self.agent_is_ours = False  # A built-in agent's work between two calls is the harness's.
         self.agent_cpu, self.world_cpu = CpuWait(), CpuWait()
-        self._requests: list[_Request] = []
+        self._requests: list[_Served] = []
         self._last_reply: float | None = None
         self._lateness = 0.0
         self._wakes = 0
@@ -112,13 +122,21 @@ class Delays:
         """Mark the serving of a request, with the time at which it reached us if that is known."""
         now = time.monotonic()
         arrived = (self._last_reply or now) if self.agent_is_ours else arrived
-        self._requests.append(request := _Request(arrived or now, now, arrived is not None))
+        self._requests.append(request := _Served(arrived or now, now, arrived is not None))
         token = _request.set(request)
         try:
             yield
         finally:
             _request.reset(token)
-            request.done = self._last_reply = time.monotonic()
+            self._last_reply = time.monotonic()
+            request.done = request.done or self._last_reply
+
+    def completed(self, arrived: float | None) -> None:
+        """Date the request being served by the end of its body, which came after its head."""
+        if (request := _request.get()) and not self.agent_is_ours:
+            request.seen = time.monotonic()
+            # Its sender may have been waiting for us to read, so it counts as undated.
+            request.arrived, request.dated = arrived or request.seen, False
 
     def woke_late(self, seconds: float) -> None:
         """Note how late a timer fired. The mean stands in for delays that cannot be dated."""
@@ -162,9 +180,13 @@ class Delays:
     def _undated(self, now: float, at_agent: float) -> float:
         """A bound on how late we saw what has no time of arrival, the agent's end included."""
         late = _TURNS * self._lateness / max(self._wakes, 1)
-        waits = (r.wait.at_peer(now) for r in self._requests if r.wait and not r.wait.answered)
         unseen = 0 if self.agent_is_ours else 1 + sum(not r.dated for r in self._requests)
-        return sum(min(late, end - start) for start, end in waits) + min(late * unseen, at_agent)
+        bound = min(late * unseen, at_agent)
+        for wait in filter(None, (request.wait for request in self._requests)):
+            sent, answered = wait.at_peer(now)
+            undated = (not wait.answered) + _HANDSHAKE_ARRIVALS * wait.connected
+            bound += min(late * undated, answered - sent)
+        return bound
 
 
 def _stretches(

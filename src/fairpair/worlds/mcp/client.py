@@ -15,7 +15,7 @@ from fairpair.system import jsontext
 from fairpair.system.errors import WorldError
 from fairpair.system.jsontext import Json
 from fairpair.worlds.mcp.results import plain
-from fairpair.worlds.mcp.transport import Transport
+from fairpair.worlds.mcp.transport import NoReply, Transport
 from fairpair.worlds.relay import INTERNAL_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND, RpcError
 
 _DISCOVER_SECONDS = 10.0  # An older server may pass over a method that it does not know.
@@ -48,7 +48,7 @@ class ProtocolClient:
     async def greet(self, handshake_first: bool) -> Json:
         """Agree on a version. Return `capabilities`, and any `instructions` and `serverInfo`."""
         if not handshake_first:
-            with suppress(RpcError, TimeoutError, ValueError):
+            with suppress(RpcError, NoReply, TimeoutError, ValueError):
                 async with asyncio.timeout(_DISCOVER_SECONDS):
                     return await self._discover()
         try:

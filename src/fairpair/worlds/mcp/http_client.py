@@ -7,10 +7,8 @@ import aiohttp
 from yarl import URL
 
 from fairpair.providers import sse, upstream
-from fairpair.system import limits
-from fairpair.system.arrivals import DatedResponse
-from fairpair.system.errors import WorldError
-from fairpair.worlds.mcp.transport import HttpFault
+from fairpair.system.arrivals import dated_session
+from fairpair.worlds.mcp.transport import HttpFault, check_size
 
 _DOWN = "it is down or overloaded"
 _MEANINGS = {
@@ -37,12 +35,8 @@ class WorldClient:
         self._headers = headers
         self._authorize = authorize
         self._admitted = False
-        self._http = aiohttp.ClientSession(
-            response_class=DatedResponse,
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS),
-            timeout=aiohttp.ClientTimeout(total=None, sock_connect=30),
-            cookie_jar=aiohttp.CookieJar(unsafe=True, quote_cookie=False),
-        )
+        cookies = aiohttp.CookieJar(unsafe=True, quote_cookie=False)
+        self._http = dated_session(cookies, _KEEP_ALIVE_SECONDS)
 
     async def request(
         self, method: str, url: URL, headers: Mapping[str, str], body: bytes = b""
@@ -53,7 +47,7 @@ class WorldClient:
             every = {**self._headers, **headers, **more}
             return await upstream.followed(self._http, method, url, every, body)
 
-        with as_fault():
+        with _as_fault():
             response = await (self._authorize(send) if self._authorize else send({}))
         status = response.status
         self._admitted |= status < 300
@@ -83,7 +77,7 @@ def refusal(response: aiohttp.ClientResponse, meaning: str | None) -> HttpFault:
 
 
 @contextmanager
-def as_fault() -> Iterator[None]:
+def _as_fault() -> Iterator[None]:
     """Turn a network's error into HttpFault."""
     try:
         yield
@@ -91,6 +85,19 @@ def as_fault() -> Iterator[None]:
         fault = HttpFault(f"it cannot be reached: {upstream.cause_of(error)}.")
         fault.undone = isinstance(error, _NOT_SENT)
         raise fault from None
+
+
+async def body_of(response: aiohttp.ClientResponse) -> bytes:
+    """Read a response to its end, and release it. Raises HttpFault, or WorldError if too large."""
+    chunks, size = [], 0
+    try:
+        with _as_fault():
+            while chunk := await response.content.readany():
+                check_size(size := size + len(chunk))
+                chunks.append(chunk)
+    finally:
+        response.release()
+    return b"".join(chunks)
 
 
 async def events_of(response: aiohttp.ClientResponse) -> AsyncGenerator[sse.Frame, None]:
@@ -103,8 +110,7 @@ async def events_of(response: aiohttp.ClientResponse) -> AsyncGenerator[sse.Fram
             return
         if not chunk:
             return
-        if (size := size + len(chunk)) > limits.REPLY_BYTES:
-            raise WorldError(f"it sent an event of over {limits.REPLY_BYTES // limits.MIB} MiB")
+        check_size(size := size + len(chunk))
         for frame in splitter.feed(chunk):
             size = 0
             yield frame

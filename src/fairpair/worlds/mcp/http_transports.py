@@ -1,6 +1,7 @@
 """MCP's two transports over HTTP: the streamable one, and the older SSE."""
 
 import asyncio
+import base64
 from collections.abc import AsyncIterator, Mapping
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
@@ -9,12 +10,19 @@ import aiohttp
 from yarl import URL
 
 from fairpair.providers import sse, upstream
-from fairpair.system import jsontext
+from fairpair.system import jsontext, masking
 from fairpair.system.arrivals import note_answer
 from fairpair.system.errors import WorldError
 from fairpair.system.jsontext import Json
-from fairpair.worlds.mcp.http_client import Authorize, WorldClient, as_fault, events_of, refusal
-from fairpair.worlds.mcp.transport import HttpFault, SharedStream, Transport, read_message
+from fairpair.worlds.mcp.http_client import Authorize, WorldClient, body_of, events_of, refusal
+from fairpair.worlds.mcp.transport import (
+    HttpFault,
+    NoReply,
+    SharedStream,
+    Transport,
+    read_messages,
+    replies_in,
+)
 from fairpair.worlds.relay import INTERNAL_ERROR, METHOD_NOT_FOUND, RpcError
 
 _JSON, _EVENTS = "application/json", "text/event-stream"
@@ -28,6 +36,11 @@ def over_http(url: str, headers: Mapping[str, str], authorize: Authorize | None)
     """Return both transports, the likelier one first."""
     # A URL that needs no escapes goes out as it was written, since it may be signed.
     address = URL(url, encoded=url.isascii() and " " not in url)
+    if address.user or address.password:  # As a header, it also follows redirects.
+        pair = f"{address.user or ''}:{address.password or ''}".encode()
+        basic = f"Basic {base64.b64encode(pair).decode()}"
+        masking.declare({"TOKEN": basic})
+        address, headers = address.with_user(None), {**headers, "authorization": basic}
     both = [StreamableHttp(address, headers, authorize), OldSse(address, headers, authorize)]
     return both[::-1] if address.path.rstrip("/").endswith("/sse") else both
 
@@ -61,14 +74,15 @@ class StreamableHttp(Transport):
             self._session = response.headers.get(_SESSION)
         if response.ok and response.content_type == _EVENTS:
             return await self._streamed_reply(response)
-        with as_fault():
-            reply = read_message(await response.read())
+        messages = read_messages(await body_of(response))
         note_answer(response)
         if response.status == 404 and self._session:
             # A session that is lost may have taken the episode's state with it.
             raise refusal(response, "its MCP server is gone: it no longer knows our session")
-        if reply and "method" not in reply and (response.ok or "error" in reply):
-            return reply
+        self.answers_to(messages)  # for its notifications: a request of the server's comes too late
+        for reply in replies_in(messages):
+            if response.ok or "error" in reply:
+                return reply
         said = f"the server answered {response.status} with no MCP reply"
         raise RpcError(METHOD_NOT_FOUND if response.status == 404 else INTERNAL_ERROR, said)
 
@@ -104,7 +118,7 @@ class StreamableHttp(Transport):
             if reply := await self._read_events(stream, at):
                 return reply
             stream = await self._reopened(at) if at.last_id else None
-        raise HttpFault("its MCP server is gone: a stream ended before its reply.")
+        raise NoReply("its MCP server is gone: a stream ended before its reply.")
 
     async def _follow_notices(self) -> None:
         """Read what the server sends outside any request, if it offers a stream for that."""
@@ -141,11 +155,11 @@ class StreamableHttp(Transport):
                     at.seconds = int(event.retry) / 1000 if event.retry.isdigit() else at.seconds
                     if event.name not in _MESSAGE_EVENTS or not event.data:
                         continue
-                    if (message := read_message(event.data)) and "method" not in message:
-                        note_answer(response)
-                        return (reply := message)
-                    if message and (answer := self.handle(message)):
+                    for answer in self.answers_to(messages := read_messages(event.data)):
                         await self._answer(answer)
+                    if replies := replies_in(messages):
+                        note_answer(response)
+                        return (reply := replies[0])
             return None
         finally:
             if reply and not response.closed:
@@ -180,7 +194,7 @@ class OldSse(SharedStream):
         async for event in events:
             if event.name == b"endpoint":
                 self._endpoint = self._url.join(URL(event.data.decode(errors="replace")))
-                if not upstream.stays(self._url, self._endpoint.with_user(None)):
+                if not upstream.stays(self._url, self._endpoint):
                     raise ValueError("the server asks for its messages at another host")
                 self.spawn(self._read(events))
                 return
@@ -190,9 +204,9 @@ class OldSse(SharedStream):
         why = "its stream of events ended."
         try:
             async for event in events:
-                is_message = event.name in _MESSAGE_EVENTS and event.data
-                if is_message and (answer := self.receive(event.data)):
-                    await self.send(answer)
+                if event.name in _MESSAGE_EVENTS and event.data:
+                    for answer in self.receive(event.data):
+                        await self.send(answer)
         except (HttpFault, WorldError) as error:
             why = str(error)
         finally:
@@ -205,8 +219,7 @@ class OldSse(SharedStream):
         response = await self._client.request("POST", self._endpoint, {"content-type": _JSON}, body)
         if not response.ok:
             raise refusal(response, response.reason)
-        with as_fault():
-            await response.read()
+        await body_of(response)
 
     async def close(self) -> None:
         await super().close()

@@ -14,7 +14,7 @@ from fairpair.system import jsontext, processes, threads, variables
 from fairpair.system.delays import current_wait, note_request
 from fairpair.system.errors import WorldError
 from fairpair.system.jsontext import Json
-from fairpair.worlds.mcp.transport import SharedStream
+from fairpair.worlds.mcp.transport import SharedStream, check_size
 
 _EXIT_SECONDS = 2.0  # for a server to end by itself, once its input has ended
 
@@ -55,7 +55,7 @@ class StdioTransport(SharedStream, asyncio.Protocol):
         self.process_ids = (self._process.pid,)
         self._input: asyncio.WriteTransport | None = None
         self._output: asyncio.ReadTransport | None = None
-        self._line: list[bytes] = []
+        self._line = bytearray()
 
     async def open(self) -> None:
         loop, process = asyncio.get_running_loop(), self._process
@@ -73,14 +73,21 @@ class StdioTransport(SharedStream, asyncio.Protocol):
             self.connection_lost(None)
 
     def data_received(self, data: bytes) -> None:
+        """Take each line that these bytes complete. One without an end loses the connection."""
         *ends, rest = data.split(b"\n")
         for end in ends:
-            line, self._line = b"".join((*self._line, end)), []
-            if line.strip() and (reply := self.receive(line)):
+            line, self._line = b"".join((self._line, end)), bytearray()
+            for reply in self.receive(line) if line.strip() else ():
                 self._write(reply)
-        self._line.append(rest)
+        self._line += rest
+        try:
+            check_size(len(self._line))
+        except WorldError as error:
+            self._line.clear()
+            self.lose(error)
 
     def connection_lost(self, exc: Exception | None) -> None:
+        """Fail all requests, since the server has closed its output or its input."""
         self.lose(WorldError("its MCP server is gone: Connection closed"))
 
     async def close(self) -> None:

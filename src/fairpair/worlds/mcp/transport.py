@@ -30,6 +30,10 @@ class HttpFault(Exception):
     wait = 0.0  # the seconds that the server asked us to wait
 
 
+class NoReply(HttpFault):
+    """The server took a request, and ended its stream without a reply."""
+
+
 class Transport(ABC):
     """One way to reach a server. Open it, use it and close it on one event loop."""
 
@@ -67,6 +71,10 @@ class Transport(ABC):
         task.add_done_callback(self._tasks.discard)
         return task
 
+    def answers_to(self, messages: list[Json]) -> list[Json]:
+        """Hand on the server's own requests and notifications, and return the replies to them."""
+        return [*filter(None, (self.handle(each) for each in messages if "method" in each))]
+
     async def try_send(self, message: Json) -> None:
         """Send a message whose loss the next request will show, if it matters."""
         with suppress(HttpFault, WorldError):
@@ -94,20 +102,19 @@ class SharedStream(Transport):
             del self._pending[key]
             reply.cancel()
 
-    def receive(self, data: bytes) -> Json | None:
-        """Take a message from the stream, and return the reply that it needs, if any."""
+    def receive(self, data: bytes) -> list[Json]:
+        """Take a message or a batch from the stream, and return the replies that it needs."""
         try:
-            message = read_message(data)
+            messages = read_messages(data)
         except WorldError as error:  # Nothing tells whose reply it was.
             self._fail_pending(error)
-            return None
-        if message is None:
+            return []
+        if not messages:
             log.warning("The world printed a line that is not MCP; it was skipped.")
-        elif "method" in message:
-            return self.handle(message)
-        elif (reply := self._pending.get(str(message.get("id")))) and not reply.done():
-            reply.set_result(message)
-        return None
+        for message in replies_in(messages):
+            if (reply := self._pending.get(str(message.get("id")))) and not reply.done():
+                reply.set_result(message)
+        return self.answers_to(messages)
 
     def lose(self, error: Exception) -> None:
         """Fail the requests in flight, and all later ones."""
@@ -120,17 +127,32 @@ class SharedStream(Transport):
                 reply.set_exception(copy(error))
 
 
-def read_message(data: bytes) -> Json | None:
-    """Return the JSON-RPC message in these bytes, or None. Raises WorldError if it is too deep."""
+def check_size(size: int) -> None:
+    """Raise WorldError if a message of so many bytes is past the limit."""
+    if size > limits.REPLY_BYTES:
+        raise WorldError(f"it sent a message of over {limits.REPLY_BYTES // limits.MIB} MiB")
+
+
+def read_messages(data: bytes) -> list[Json]:
+    """Return the JSON-RPC messages in these bytes. Raises WorldError if they are too deep."""
     try:
         # The limit on nesting is applied later, where an error can name the tool.
-        message = json.loads(data.decode("utf-8-sig", "replace"))
+        value = json.loads(data.decode("utf-8-sig", "replace"))
     except RecursionError:
         raise WorldError(TOO_DEEP) from None
     except ValueError:
-        return None
-    if not (isinstance(message, dict) and "jsonrpc" in message):
-        return None
-    if "method" in message:
-        return message if isinstance(message["method"], str) else None
-    return message if "result" in message or "error" in message else None
+        return []
+    return [*filter(_is_message, value if isinstance(value, list) else [value])]
+
+
+def replies_in(messages: list[Json]) -> list[Json]:
+    """Return the messages that answer a request of ours."""
+    return [message for message in messages if "method" not in message]
+
+
+def _is_message(value: Any) -> bool:
+    if not (isinstance(value, dict) and "jsonrpc" in value):
+        return False
+    if "method" in value:
+        return isinstance(value["method"], str)
+    return "result" in value or "error" in value
