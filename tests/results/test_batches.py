@@ -10,7 +10,7 @@ import tracemalloc
 import pytest
 
 from fairpair.analysis.scores import EpisodeScore, Failure, Finding
-from fairpair.report import explorer, html, junit
+from fairpair.report import explorer, html, junit, markdown
 from fairpair.results import aggregate, gate, tables
 from fairpair.results.score_table import ScoreTable
 from fairpair.runs.tally import Tally
@@ -104,3 +104,24 @@ def test_a_page_says_how_many_pairs_it_leaves_out(monkeypatch):
     monkeypatch.setattr(explorer, "MOST_TIMELINES", 0)
     page = html.render(summary, scores, None)
     assert "leaves out 4 pairs" in page and "lists 4 episodes" in page and '"c5"' in page
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("withheld", "ratio"), [(1, 2), (3, None), (40, None)])
+def test_withheld_seconds_are_unknown_and_a_note_says_why(monkeypatch, withheld, ratio):
+    monkeypatch.setattr(explorer, "MOST_TIMELINES", 0)
+    unknown = {"seconds": None, "seconds_withheld": True}
+    scores = [score(case, "single", tax={"seconds": 5.0}) for case in range(40)]
+    for case in range(40):
+        scores.append(score(case, "planner", tax=unknown if case < withheld else {"seconds": 10.0}))
+    scores = list(map(ScoreTable().add, scores))
+    summary, episodes, pairs, cases = published(manifest(40), scores)
+    assert (summary.comparisons[0].seconds_ratio.value, summary.modes["planner"].seconds) == (
+        ratio,
+        None,
+    )
+    assert tables.from_csv(episodes)["seconds"].isna().sum() == withheld
+    assert tables.from_csv(pairs)["tax_seconds"].isna().sum() == withheld
+    assert cases.count(b'time="10.000"') == 40 - withheld
+    for text in html.render(summary, scores, None), markdown.pull_request(summary):
+        assert f"withheld in {withheld} of 40 episodes" in text

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from fairpair.episode.stack import Stack
 from fairpair.spec.world import ServerSpec
 from fairpair.system import limits, processes
 from fairpair.system.errors import WorldError
@@ -17,6 +18,7 @@ from fairpair.worlds.mcp.connection import Connection
 from fairpair.worlds.mcp.http_transports import over_http
 from fairpair.worlds.mcp.stdio import StdioTransport
 from fairpair.worlds.relay import RequestOptions
+from support.servers import notes_cohort
 from support.wire import EVENTS, certified, mcp_reply, response, wire_server
 
 NOTICE = {"jsonrpc": "2.0", "method": "notifications/message", "params": {"level": "info"}}
@@ -92,19 +94,23 @@ def test_a_reply_past_the_limit_is_not_read_to_its_end(monkeypatch):
         looked(over_http(f"{url}/mcp", {}, None))
 
 
-@contextmanager
-def program(on_call):
+def command(action, method="tools/call"):
     code = f"""
 import json, sys, time
 sys.path.insert(0, {str(Path(__file__).parents[1] / "support")!r})
 from wire import mcp_reply
 for request in map(json.loads, sys.stdin):
     reply = mcp_reply(request)
-    if request["method"] == "tools/call":
-        {on_call}
+    if request["method"] == {method!r}:
+        {action}
     print(json.dumps(reply), flush=True)
 """
-    spec = ServerSpec(command=[sys.executable, "-S", "-c", code])
+    return [sys.executable, "-S", "-c", code]
+
+
+@contextmanager
+def program(action):
+    spec = ServerSpec(command=command(action))
     with tempfile.TemporaryFile("w+") as log:
         yield [StdioTransport(spec, Path.cwd(), {}, processes.environment(), log)]
 
@@ -119,3 +125,15 @@ def test_a_program_that_prints_without_end_is_the_worlds_fault(monkeypatch):
     flood = "print('a' * 100_000, end='', flush=True); continue"
     with program(flood) as transports, pytest.raises(WorldError, match="message of over"):
         looked(transports)
+
+
+@pytest.mark.parametrize(
+    "ends", ["sys.exit(1)", "print(json.dumps(reply), flush=True); input(); break"]
+)
+def test_a_program_that_an_unknown_method_ends_is_started_again_with_a_handshake(tmp_path, ends):
+    server = {"command": command(ends, "server/discover")}
+    world = {"servers": {"one": server}, "judge": {"expectations": True}}
+    case = {"expected_tool": "look", "solution": [{"tool": "look"}]}
+    cohort = notes_cohort(tmp_path, world, case)
+    with Stack(cohort) as stack, closing(stack.world.open(stack.cases[0])) as session:
+        assert session.call("look", {}).text == "seen"

@@ -32,6 +32,10 @@ _PLAIN_HEADER = re.compile(r"(?!=\?base64\?)[!-~]([ -~]*[!-~])?")
 Progress = Callable[[Json], None]
 
 
+class DiscoveryFatal(WorldError):
+    """The server ended after it was asked for the stateless protocol, as some older ones do."""
+
+
 class ProtocolClient:
     """Speaks to one server, and declines its questions. `notified` gets its notifications."""
 
@@ -47,10 +51,17 @@ class ProtocolClient:
 
     async def greet(self, handshake_first: bool) -> Json:
         """Agree on a version. Return `capabilities`, and any `instructions` and `serverInfo`."""
-        if not handshake_first:
+        if handshake_first:
+            return await self._shake_hands()
+        try:
             with suppress(RpcError, NoReply, TimeoutError, ValueError):
                 async with asyncio.timeout(_DISCOVER_SECONDS):
                     return await self._discover()
+            return await self._shake_hands()
+        except WorldError as error:  # Some end only when they read the next line.
+            raise DiscoveryFatal(str(error)) from None
+
+    async def _shake_hands(self) -> Json:
         try:
             return await self._initialize()
         except RpcError as error:

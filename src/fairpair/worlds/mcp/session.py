@@ -24,6 +24,7 @@ from fairpair.system.masking import masked
 from fairpair.system.threads import LoopThread
 from fairpair.worlds.base import Session, judge_facts
 from fairpair.worlds.hooks import run_hook
+from fairpair.worlds.mcp.client import DiscoveryFatal
 from fairpair.worlds.mcp.connection import Connection
 from fairpair.worlds.mcp.http_client import Authorize
 from fairpair.worlds.mcp.http_transports import over_http
@@ -108,15 +109,23 @@ class McpSession(Session):
         env, values = {**self._env, **given, **self._own}, {**self._values, **given}
         if server.reset:
             self._reset(server.reset, env)
-        try:
+
+        def connect(had_handshake: bool) -> Connection:
             if server.command:
                 # `[world] command` is run as it is written, but for our own variables.
-                values, log = values if name else self._own, self._logs[name]
-                ways: list[Transport] = [StdioTransport(server, shared.folder, values, env, log)]
+                known, log = values if name else self._own, self._logs[name]
+                log.seek(0)
+                log.truncate()
+                ways: list[Transport] = [StdioTransport(server, shared.folder, known, env, log)]
             else:
                 ways = self._over_http(name, values)
-            had_handshake = shared.had_handshake.get(name, False)
-            connection = Connection(shared.loop, ways, self._spec.startup_seconds, had_handshake)
+            return Connection(shared.loop, ways, self._spec.startup_seconds, had_handshake)
+
+        try:
+            try:
+                connection = connect(shared.had_handshake.get(name, False))
+            except DiscoveryFatal:
+                connection = connect(True)
         except WorldError as error:
             where = server.url or " ".join(server.command or ())
             raise WorldError(masked(f"{where}: {self._with_log(error, name)}")) from None
