@@ -104,7 +104,7 @@ def test_advice_names_the_audits_options_and_they_work(tmp_path, capsys):
 @pytest.mark.parametrize(
     ("cases", "equipped", "advice"),
     [
-        ("aabb", True, "Stay with single, unless you cut what planner spends."),
+        ("aabbccddeeff", True, "Stay with single, unless you cut what planner spends."),
         ("aabc", True, "Give every case and trial in every mode"),
         ("aabb", False, "and check any filter by name."),
     ],
