@@ -1,4 +1,4 @@
-"""Each way in which a night can be partial: it is marked, and is never the reference."""
+"""Each way in which a night can be partial: it is marked, and is the reference only on request."""
 
 import json
 import re
@@ -34,10 +34,13 @@ LOST = [PairId(case="c0", mode="planner", trial=1)]
 
 
 @cache
-def results(cases, failing):
+def results(cases, failing, modes):
     played = [scores.score(n, "single") for n in range(cases)]
     played += [scores.score(n, "planner", n >= failing) for n in range(cases)]
-    return aggregate(apply_gate(scores.manifest(cases), played, None, None), "run")
+    played, manifest = [score for score in played if score.mode in modes], scores.manifest(cases)
+    kept = {mode: manifest.cohort.modes[mode] for mode in modes}
+    manifest.cohort = manifest.cohort.model_copy(update={"modes": kept})
+    return aggregate(apply_gate(manifest, played, None, None), "run")
 
 
 def write_cohort(folder, levels="[]"):
@@ -61,7 +64,7 @@ def stored(tmp_path, monkeypatch):
         own = {"run_id": run_id, "created": f"2026-01-{day:02}T03:00:00+00:00", "cases": cases}
         own |= {"cohort": cohort, "cohort_path": str(path), "overrides": overrides}
         run.save(MANIFEST, scores.manifest(0).model_copy(update=own), lean=True)
-        found = results(len(cases), failing)
+        found = results(len(cases), failing, tuple(cohort.modes))
         gate = found.summary.gate.model_copy(update={"lost_pairs": list(lost)})
         run.folder.write(EPISODES, to_csv(found.episodes))
         run.save(SUMMARY, found.summary.model_copy(update={"stopped": stopped, "gate": gate}))
@@ -90,14 +93,25 @@ def night(run):
         ({"stopped": "provider"}, "The run stopped on the provider's refusal."),
     ],
 )
-def test_a_partial_night_is_marked_and_is_never_the_reference(stored, history, how, reason):
-    night(run := stored(1, **how))
+def test_a_partial_night_is_marked_and_is_the_reference_only_on_request(
+    stored, history, how, reason
+):
+    first = night(run := stored(1, **how))
     assert history.reference() is None
     assert set(from_csv(history.folder.read("history.csv"))["partial_reason"]) == {reason}
     assert "The latest run is partial" in history.folder.read("trend.html").decode()
-    with pytest.raises(Unfinished, match=reason):
-        regressions.accept(run)
-    assert history.reference() is None
+    if "stopped" in how:
+        with pytest.raises(Unfinished, match=reason):
+            regressions.accept(run)
+        assert history.reference() is None
+        return
+    said = regressions.night_sentence(first)
+    assert "Nothing was compared" in said
+    assert main(said.rpartition(": fairpair ")[2].split()) == 0
+    assert run.url.endswith(history.reference())
+    assert "reference, partial" in history.folder.read("trend.html").decode()
+    again = regressions.night_sentence(night(run))  # as after a resume
+    assert reason in again and "is the reference" in again and "Nothing was" not in again
 
 
 def test_choosing_all_that_the_cohort_has_is_no_part(stored, history):
@@ -125,10 +139,14 @@ def test_a_cohort_that_dropped_cases_is_partial_until_it_is_accepted(stored, his
     assert night(stored(3, levels='["easy"]')).partial is None
 
 
-def test_a_part_that_an_older_release_pinned_is_still_followed(stored, history):
-    history.pin(stored(1, cases=["c0"]).url.rpartition("/")[2])
+def test_a_pinned_part_is_followed_and_charted_and_never_looks_whole(stored, history):
+    history.pin(stored(1, cases=["c0"]).url.rpartition("/")[2])  # as an older release did
     later = night(stored(2, cases=["c0"]))
-    assert later.partial is None and later.comparison.compared
+    assert later.partial.kind == "pinned" and later.comparison.compared
+    assert "It played 1 of the cohort's 4 cases." in regressions.night_sentence(later)
+    page = history.folder.read("trend.html").decode()
+    assert "no regression, partial" in page and "value&#34;: 1.0" in page
+    assert night(stored(3, cases=["c1"])).partial.kind == "chosen"
 
 
 def test_the_trend_links_to_each_report_that_is_still_stored(stored, history):

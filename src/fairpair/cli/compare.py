@@ -12,9 +12,9 @@ def compare(before: str, after: str, /, *, json: bool = False, accept: bool = Fa
         json: Print the comparison as JSON and nothing else.
         accept: Make AFTER the reference for nightly runs, and exit 0 whatever changed.
     """
-    from fairpair.store.run_folder import RunFolder
+    from fairpair.cli.stored_run import stored_run
 
-    runs = RunFolder.existing(before), RunFolder.existing(after)
+    runs = stored_run(before), stored_run(after)
 
     from json import dumps
 
@@ -30,8 +30,11 @@ def compare(before: str, after: str, /, *, json: bool = False, accept: bool = Fa
     else:
         print_comparison(comparison, Console())
     if accept:
-        regressions.accept(runs[1])
+        part = regressions.accept(runs[1]).partial
         print(f"The reference is now {runs[1].url}", file=sys.stderr)
+        if part:
+            only = "Later nights are compared only on what it has."
+            print(f"That run is partial. {part.reason} {only}", file=sys.stderr)
         return 0
     if comparison.compared:
         return Regressed.exit_code if comparison.regressed else 0

@@ -112,7 +112,9 @@ def _result(run: _PastRun) -> tuple[str, Headline]:
     """Return a run's result as the list words it, and as a headline for the latest run."""
     if run.partial and not run.regressed and not run.refused:
         sentence = "The latest run is partial, so it does not stand for the whole cohort."
-        return "partial", Headline("partial", "warn", sentence, run.partial_reason)
+        followed = "no regression, " * (run.compared and run.partial == "pinned")
+        result = f"{'reference, ' if run.reference else followed}partial"
+        return result, Headline("partial", "warn", sentence, run.partial_reason)
     if not run.gate_open:
         return "gate closed", Headline("gate closed", "bad", "The latest run’s gate was closed.")
     if run.regressed:
@@ -139,7 +141,7 @@ def _chart(runs: list[_PastRun], modes: list[str], measure: str) -> Markup | Non
     rows = [
         {"at": _time(run), "mode": names[mode], "value": _value(run, mode, measure)}
         for run in runs
-        if run.partial in ("", "lost")  # The others played different cases.
+        if run.partial in ("", "lost", "pinned")  # The others played different cases.
         for mode in modes
     ]
     if all(row["value"] is None for row in rows):
@@ -174,7 +176,7 @@ def _value(run: _PastRun, mode: str, measure: str) -> float | None:
 
 
 def _sign(run: _PastRun) -> str:
-    if run.partial and not run.regressed:
+    if run.partial and not run.regressed and not run.reference:
         return "P"
     return "×" if not run.gate_open else "!" if run.regressed else "R" * run.reference
 

@@ -32,14 +32,29 @@ def shortfall(manifest: Manifest, summary: Summary) -> Shortfall | None:
     return None
 
 
+def pinned(own: Shortfall | None) -> Shortfall | None:
+    """Return a shortfall that the reference has too. It is still shown, but needs no fix."""
+    return own and Shortfall(kind="pinned", reason=own.reason, fix="")
+
+
+def without_reference(own: Shortfall, accept: str) -> Shortfall:
+    """Return the shortfall of a night that found no reference. The command `accept` pins it."""
+    if own.kind == "stopped":
+        return own
+    fix = f"{own.fix}\nOr make this run the reference as it is: {accept}"
+    return own.model_copy(update={"fix": fix})
+
+
 def beside_reference(
     own: Shortfall | None, manifest: Manifest, reference: Manifest, accept: str
 ) -> Shortfall | None:
     """Return a night's shortfall as its reference shows it. The command `accept` pins the night."""
     if own and own.kind == "chosen" and manifest.overrides == reference.overrides:
-        own = None  # An older release pinned this very part.
+        own = pinned(own)
     had = {case.id for case in reference.cases}
-    if (own and own.kind != "lost") or not (gone := had - {case.id for case in manifest.cases}):
+    if (own and own.kind not in ("lost", "pinned")) or not (
+        gone := had - {case.id for case in manifest.cases}
+    ):
         return own
     return Shortfall(
         kind="dropped",

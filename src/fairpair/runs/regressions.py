@@ -9,7 +9,7 @@ from fairpair.report.comparison import verdict
 from fairpair.results.compare import RunComparison, RunSide, compare_runs
 from fairpair.results.night_tests import MOST_POOLED
 from fairpair.results.tables import from_csv, to_csv, to_frame
-from fairpair.runs.partial import beside_reference, shortfall
+from fairpair.runs.partial import beside_reference, pinned, shortfall, without_reference
 from fairpair.store.history import TABLE, TREND, History, Night, Totals
 from fairpair.store.links import href
 from fairpair.store.run_folder import EPISODES, REPORT, RunFolder
@@ -23,6 +23,10 @@ from fairpair.system.errors import (
     Unfinished,
 )
 
+_NO_REFERENCE = (
+    "Nothing was compared, so a regression would go unseen: there is no reference, and a partial "
+    "night does not become one by itself."
+)
 _COLUMNS = {
     **dict.fromkeys(("run_id", "created", "mode"), "string"),
     **dict.fromkeys(("gate_open", "scripted", "reference", "compared", "regressed"), "boolean"),
@@ -65,8 +69,13 @@ def night_sentence(night: Night) -> str:
     comparison, part = night.comparison, night.partial
     said = verdict(comparison) if comparison else "This run is the reference for later ones."
     if part:
-        said = f"As far as it goes: {said}" if comparison else "There is no reference yet."
-        return f"This night is partial. {part.reason} {said} {part.fix}"
+        if comparison:
+            said = f"As far as it goes: {said}"
+        elif part.kind != "pinned":
+            said = _NO_REFERENCE
+        said = f"This night is partial. {part.reason} {said}"
+        if part.fix:
+            return f"{said} {part.fix}"
     if comparison and night_failure(night):
         before = comparison.before if comparison.compared else comparison.after
         look = " The comparison shows which cases flipped, and what changed in the stack."
@@ -81,13 +90,13 @@ def raise_unless_steady(night: Night | None) -> None:
         raise failure(night_sentence(night))
 
 
-def accept(run: RunFolder) -> History:
-    """Make a run the reference of the cohort's folder that holds it."""
+def accept(run: RunFolder) -> Night:
+    """Make a run the reference of the cohort's folder that holds it, and return its record."""
     summary, history = run.finished_summary(), History.beside(run)
     if not summary.gate.open:
         raise GateClosed(f"{run.url} cannot be the reference: its gate is closed.")
     night = _night(run)
-    if part := night.partial:
+    if (part := night.partial) and part.kind == "stopped":
         raise Unfinished(f"{run.url} cannot be the reference. {part.reason} {part.fix}")
     if not run.url.endswith(f"/{summary.name}/{run.manifest().run_id}"):
         raise BadInput(
@@ -96,10 +105,10 @@ def accept(run: RunFolder) -> History:
         )
     history.pin(night.run_id)
     earlier = history.night(night.run_id)
-    night.comparison = earlier.comparison if earlier else None
+    night.comparison, night.partial = earlier.comparison if earlier else None, pinned(part)
     history.record(night)
     _publish(history, summary.name)
-    return history
+    return night
 
 
 def _accept_command(before: str, after: str) -> str:
@@ -141,7 +150,11 @@ def _compare_with_reference(night: Night, run: RunFolder, history: History) -> N
     before = history.folder.url
     try:
         reference = history.reference() if night.partial else history.pin_if_first(night.run_id)
+        if reference is None and night.partial:
+            night.partial = without_reference(night.partial, _accept_command(run.url, run.url))
+            return
         if reference is None or reference == night.run_id:
+            night.partial = pinned(night.partial)
             return
         before = f"{before}/{reference}"
         earlier, later = _side(RunFolder(history.folder.child(reference))), _side(run)

@@ -33,8 +33,9 @@ class Totals(BaseModel):
 class Shortfall(BaseModel):
     """What a partial run lacks, and how to get a run that does not."""
 
-    # It was cut short, was asked for a part, lost pairs, or has fewer cases than the reference.
-    kind: Literal["stopped", "chosen", "lost", "dropped"]
+    # It was cut short, was asked for a part, lost pairs, has fewer cases than the reference,
+    # or is the part that somebody pinned as the reference.
+    kind: Literal["stopped", "chosen", "lost", "dropped", "pinned"]
     reason: str
     fix: str
 
