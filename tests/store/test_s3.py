@@ -158,9 +158,11 @@ def test_a_private_buckets_link_is_signed_for_a_week_and_holds_no_secret(
 @pytest.mark.services
 @pytest.mark.timeout(600)
 @pytest.mark.full
-def test_an_outage_and_a_failing_provider_lose_nothing(s3, prefect, tmp_path, capsys):
+@pytest.mark.parametrize("processes", [1, 2])
+def test_an_outage_and_a_failing_provider_lose_nothing(s3, prefect, tmp_path, capsys, processes):
     with errands_model() as model:
-        cohort = write_cohort(tmp_path, model.base_url, top="trials = 2", model="retries = 12")
+        more = {"model": "retries = 12", "more": f"[runner]\nprocesses = {processes}"}
+        cohort = write_cohort(tmp_path, model.base_url, top="trials = 2", **more)
         unbroken, paid = fairpair.run(cohort, store=tmp_path), model.tokens()
         solver, dice, refused = model.policy, random.Random(1), []
 
@@ -308,3 +310,21 @@ def test_what_one_process_could_not_send_the_next_one_does(picky, tmp_path):
     second.close()
     assert picky.stored == {f"/bucket/run/episodes/{n}/events.jsonl": b"log" for n in "ab"}
     assert not list((tmp_path / "spool").iterdir())
+
+
+@pytest.mark.full
+def test_commands_on_a_stored_run_take_the_buckets_keys_from_its_block(s3, monkeypatch, capsys):
+    from fairpair.tasks import blocks
+
+    (old,) = (Path(__file__).parents[1] / "fixtures" / "format-1").glob("**/manifest.json")
+    folder, asked = open_folder(run := "s3://fairpair/blocks/run"), []
+    for file in filter(Path.is_file, old.parent.iterdir()):
+        folder.write(file.name, file.read_bytes())
+    monkeypatch.setattr(blocks, "_server", lambda: "a server")
+    monkeypatch.setattr(blocks, "_secret", lambda name: asked.append(name) or s3.env)
+    assert main(["report", run, "--link"]) == 0 and not asked
+    for command in (["report", run, "--link"], ["compare", run, run]):
+        monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+        monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+        assert main(command) == 0, capsys.readouterr().err
+    assert asked == ["fairpair-s3"] * 2

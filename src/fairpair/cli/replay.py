@@ -45,13 +45,17 @@ def replay(
 
     from fairpair.cli import replay_output as output
     from fairpair.cli.console import notes, progress_bar
+    from fairpair.cli.stored_run import stored_run
     from fairpair.runs.replaying import replay_episode, replay_run, stored_episodes, todays_cohort
-    from fairpair.store.run_folder import RunFolder
 
     with notes() as console:
-        folder = RunFolder.existing(run)
+        folder = stored_run(run)
         stored = stored_episodes(folder, case, mode, 1 if trial is None and not all_ else trial)
         today = todays_cohort(folder, cohort)
+        if from_ is not None:
+            from fairpair.tasks.blocks import fill_model_keys
+
+            fill_model_keys(today)
         found: Replay | None = None
         if all_:
             with progress_bar(console, "replay", len(stored)) as progress:

@@ -22,11 +22,12 @@ def report(
         link: Print a link to report.html and nothing else. In a private bucket it works for 7 days.
     """
     from fairpair.cli.console import notes, show_summary
+    from fairpair.cli.stored_run import stored_run
     from fairpair.store.explanations import stored_explanations
-    from fairpair.store.run_folder import REPORT, RunFolder
+    from fairpair.store.run_folder import REPORT
 
     with notes():
-        folder = RunFolder.existing(run)
+        folder = stored_run(run)
         if rescore:
             from fairpair.runs import publish
 
@@ -57,15 +58,15 @@ def export(
 
     from fairpair.analysis.score import with_controls
     from fairpair.cli.console import notes
+    from fairpair.cli.stored_run import stored_run
     from fairpair.runs import publish
     from fairpair.runs.preflight import user_classes
     from fairpair.runs.tally import Tally
     from fairpair.spec.cohort import Export
-    from fairpair.store.run_folder import RunFolder
     from fairpair.system.errors import BadInput
 
     with notes():
-        folder = RunFolder.existing(run)
+        folder = stored_run(run)
         summary, manifest = folder.finished_summary(), folder.manifest()
         try:
             target = Export(langfuse=langfuse, otlp=otlp)
