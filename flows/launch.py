@@ -10,7 +10,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from fairpair.flows.temporary_server import TemporaryServer
 from fairpair.flows.up_record import announced_server
@@ -89,14 +89,12 @@ class Launcher:
             _check_reachable(url)
         else:
             self._use_temporary()
-        from fairpair.flows.cohort import run_plan
-
         self._importing.close()
         if self._side:
             self._side.prepare("fairpair.report.drawing:start_vega")
         with _quiet_console():
             try:
-                return run_plan(plan)
+                return _run_flow(plan)
             except Published as failed:
                 result: RunResult = failed.result
                 return result
@@ -122,6 +120,27 @@ class Launcher:
         updates = {getattr(settings, name): value for name, value in values.items()}
         self._stack.enter_context(settings.temporary_settings(updates))
         self._stack.callback(flush_prefect)
+
+
+def _run_flow(plan: "RunPlan") -> "RunResult":
+    """The store is the record, so the flow's outcome stands even if no server hears of it."""
+    import httpx
+
+    from fairpair.flows.cohort import run_plan
+    from fairpair.flows.server_outage import outages_watched
+    from fairpair.tasks.ending import kept_outcomes
+
+    with outages_watched(), kept_outcomes() as outcomes:
+        try:
+            return run_plan(plan)
+        except Exception as error:
+            if not outcomes and isinstance(error, httpx.HTTPError):
+                raise FairpairError(f"The Prefect server failed: {error}") from error
+            if not outcomes:
+                raise
+    if isinstance(outcome := outcomes[-1], BaseException):
+        raise outcome
+    return cast("RunResult", outcome)
 
 
 def _configured_server() -> str | None:

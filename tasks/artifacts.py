@@ -17,12 +17,15 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def best_effort() -> Iterator[None]:
-    """Turn a failure to tell Prefect something into a warning."""
+def best_effort(warned: set[str] | None = None) -> Iterator[None]:
+    """Turn a failure to tell Prefect something into a warning, unless it is among `warned`."""
+    warned = set() if warned is None else warned
     try:
         yield
     except Exception as error:
-        log.warning("Prefect's view of the run is incomplete: %s", error)
+        if str(error) not in warned:
+            log.warning("Prefect's view of the run is incomplete: %s", error)
+        warned.add(str(error))
 
 
 class Artifacts:
@@ -35,11 +38,12 @@ class Artifacts:
         # Keys are the same in every run of a cohort, so that the UI shows their history.
         self._prefix = slug if slug and cohort.isascii() else digest_of(cohort)
         self._ids: dict[str | None, UUID] | None = None
+        self._warned: set[str] = set()
 
     def put(self, name: str, description: str, data: str | float) -> UUID | None:
         """Show Markdown or a percentage as `COHORT-NAME`. None if the server did not take it."""
         key, kind = f"{self._prefix}-{name}", "markdown" if isinstance(data, str) else "progress"
-        with best_effort(), get_client(sync_client=True) as client:
+        with best_effort(self._warned), get_client(sync_client=True) as client:
             if self._ids is None:
                 self._ids = self._of_earlier_tries(client)
             if known := self._ids.get(key):

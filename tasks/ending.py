@@ -1,7 +1,9 @@
 """How a flow run ends: its state's message, its last log line, and the event for a webhook."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar, cast
 from uuid import UUID
 
@@ -23,6 +25,19 @@ T = TypeVar("T")
 _EVENTS = {GateClosed: "gate-closed", Regressed: "regression"}
 _RETRY = "Once that is mended, press Retry on this flow run. It plays only what is missing."
 
+_outcomes: ContextVar[list[object] | None] = ContextVar("outcomes", default=None)
+
+
+@contextmanager
+def kept_outcomes() -> Iterator[list[object]]:
+    """Collect the value or the error of each flow in the block, before its server is told."""
+    outcomes: list[object] = []
+    token = _outcomes.set(outcomes)
+    try:
+        yield outcomes
+    finally:
+        _outcomes.reset(token)
+
 
 def conclude(cohort: str, work: Callable[[], tuple[T, str]]) -> T:
     """Do a flow's work, which gives a value and a message, and end the flow run with them.
@@ -38,10 +53,15 @@ def conclude(cohort: str, work: Callable[[], tuple[T, str]]) -> T:
     run_log.quiet_prefect(context.flow_run.id)
     deployment = context.flow_run.deployment_id
     state: State[Any]
+    outcomes = [] if (kept := _outcomes.get()) is None else kept
     try:
         value, message = work()
+        outcomes.append(value)
         state = Completed(message=message, data=value)
-    except FairpairError as error:
+    except BaseException as error:
+        outcomes.append(error)
+        if not isinstance(error, FairpairError):
+            raise
         state = _state_of(error, cohort, deployment)
     run_log.tell(state.message or "", logging.ERROR if state.is_failed() else logging.INFO)
     if deployment:
