@@ -21,6 +21,7 @@ from fairpair.episode.stack import Stack
 from fairpair.events import load_log
 from fairpair.runs.hooks import started_stack
 from fairpair.runs.schedule import Slot
+from fairpair.runs.tally import Tally, scored
 from fairpair.runs.workers import pool as pools
 from fairpair.runs.workers.joining import shared_state
 from fairpair.runs.workers.shortage import CpuSample, is_short
@@ -29,7 +30,7 @@ from fairpair.spec.load import load_cohort
 from fairpair.system import network
 from fairpair.system.cores import usable_cores
 from fairpair.system.errors import BadInput, Interrupted
-from support.cohorts import errands_model, fairpair_process, timeless, write_cohort
+from support.cohorts import errands_model, fairpair_json, fairpair_process, timeless, write_cohort
 from support.processes import is_alive, wait_until
 
 TWO = "[runner]\nprocesses = 2"
@@ -108,7 +109,15 @@ def test_a_worker_plays_whole_pairs_on_the_runs_terms_and_its_death_loses_none(
             model.policy = killing
             scores += run.play(run.slots(2)[12:])
     assert [score.outcome.success for score in scores] == [True] * 24
-    assert sorted(run.stored) == sorted(score.log for score in scores)
+    tally = Tally()
+    for name, log in run.stored.items():
+        tally.add(scored(load_log(log), name, ()))
+    assert [score.log for score in tally.scores()] == [
+        score.log for score in sorted(scores, key=lambda score: score.key)
+    ]
+    again = [score for score in tally.scores() if score.tax.replays]
+    assert 0 < len(again) == len(run.stored) - 24
+    assert {(score.second_try, score.tax.replay_tokens) for score in again} == {("process", None)}
     assert {load_log(log)[0].fingerprint for log in run.stored.values()} == {
         run.stack.fingerprint.digest
     }
@@ -313,3 +322,50 @@ def test_a_signal_leaves_no_worker_and_stores_no_unfinished_episode(tmp_path, st
             wait_until(lambda: not any(is_alive(each.pid) for each in tree), 20)
     assert len(list(tmp_path.glob("runs/**/events.jsonl"))) == 4
     assert stop == signal.SIGKILL or ("fairpair resume" in err and "worker process" not in err)
+
+
+@pytest.mark.full
+def test_with_a_worker_the_cap_holds_its_warnings_reach_the_ui_and_its_death_shows(
+    prefect, tmp_path, monkeypatch, capsys
+):
+    from prefect.client.orchestration import get_client
+
+    from fairpair.flows.launch import flush_prefect
+
+    (tmp_path / "sitecustomize.py").write_text(
+        "import logging, signal\nwarn = logging.getLogger('fairpair.episode').warning\n"
+        "signal.signal(signal.SIGUSR1, lambda *_: warn('said in a worker'))"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with errands_model(stumble=0) as model:
+        solver, acts = model.policy, [lambda worker: worker.send_signal(signal.SIGUSR1)]
+
+        def policy(request):
+            if acts and model.requests > 20:
+                acts.pop()(*workers_of())
+            return solver(request)
+
+        model.policy = policy
+        cohort = write_cohort(tmp_path, model.base_url, top="trials = 4", more=TWO)
+        cap = "--max-tokens", 150_000
+        code, summary, err = fairpair_json(capsys, "run", cohort, "--store", tmp_path, *cap)
+        assert (code, summary["stopped"]) == (1, "spend")
+        assert f"{model.tokens():,} tokens are spent" in err
+        asked = model.requests
+
+        def killing(request):
+            if model.requests > asked + 60:
+                for worker in workers_of():
+                    worker.kill()
+            return solver(request)
+
+        model.policy = killing
+        code, summary, err = fairpair_json(capsys, "resume", summary["run"], "--max-tokens", 10**9)
+    assert code == 0 and "A worker process died" in err, err
+    assert "on a second try" in str(summary) and "an unknown number" in str(summary)
+    episodes = fairpair.load(summary["run"]).episodes
+    assert len(episodes) == 48 and episodes.success.all() and episodes.replays.sum() > 0
+    flush_prefect()
+    with get_client(sync_client=True) as client:
+        shown = " ".join(line.message for line in client.read_logs())
+    assert "said in a worker" in shown and "A worker process died" in shown

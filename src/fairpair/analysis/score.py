@@ -75,6 +75,7 @@ def score_attributed(
         scripted=started.scripted
         or any(call.response and call.response.scripted for call in timeline.model_calls),
         ended=timeline.ended.reason,
+        unrecorded=timeline.ended.unrecorded,
         fingerprint=started.fingerprint,
         pack_digest=None if started.pack is None else _digest(started.pack, originals),
         described=tuple(originals),

@@ -14,7 +14,7 @@ Status = Literal["pass", "fail", "unknown", "n/a"]
 Layer = Literal["infrastructure", "world", "wiring", "orchestration", "agent"]
 AxisName = Literal["selection", "arguments", "trajectory", "termination", "safety", "final_answer"]
 # What lost the attempt that the counted one replaces, after the agent had begun to act.
-SecondTry = Literal["judge", "provider", "user"]
+SecondTry = Literal["judge", "provider", "user", "process"]
 AXES: tuple[AxisName, ...] = get_args(AxisName)
 
 
@@ -131,6 +131,7 @@ class EpisodeScore(BaseModel):
     scripted: bool = False
     log: str = ""  # the path of its events within the run folder
     ended: str = "finished"
+    unrecorded: bool = False  # Its process died, so what it did and spent is unknown.
     fingerprint: str | None = None
     pack_digest: str | None = None
     described: tuple[str, ...] = ()  # the tools whose descriptions its mode replaced

@@ -107,6 +107,12 @@ class EpisodeRunner:
         ended = Ended(t=0.0, reason="world_error", detail=str(error))
         return self._as_stored([_dated(episode.started), ended])
 
+    def unrecorded(self, episode: Episode) -> list[Event]:
+        """Return the log of an episode that was being played in a process which died."""
+        detail = "The worker process that played it died."
+        ended = Ended(t=0.0, reason="world_error", detail=detail, unrecorded=True)
+        return self._as_stored([_dated(episode.started), ended])
+
     def halt(self, halt: Halt, reason: str) -> None:
         """Set off a halt from any thread."""
 

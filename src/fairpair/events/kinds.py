@@ -244,6 +244,7 @@ class Ended:
     harness_seconds: float | None = None  # of delay, taken off `seconds`; None in older logs
     unsure_seconds: float | None = None  # how far `seconds` may still be out
     log: str = ""  # the end of the agent's standard error
+    unrecorded: bool = False  # Its process died, with the record of what the agent did and spent.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -24,8 +24,8 @@ def with_replays(counted: EpisodeScore, others: Sequence[EpisodeScore]) -> Episo
         return counted
     tax = {
         "replays": len(others),
-        "replay_tokens": total([other.tax.tokens for other in others]),
-        "replay_cost": total([other.tax.cost for other in others]),
+        "replay_tokens": total([None if o.unrecorded else o.tax.tokens for o in others]),
+        "replay_cost": total([None if o.unrecorded else o.tax.cost for o in others]),
     }
     # An attempt that never got a reply had no try, and one that did the same got no other.
     tries = [
@@ -34,6 +34,7 @@ def with_replays(counted: EpisodeScore, others: Sequence[EpisodeScore]) -> Episo
         if other.outcome.lost and other.tax.tokens_at_least + other.tax.domain_calls
         if other.actions != counted.actions or other.outcome.judge_source != "none"
     ]
+    tries += [other for other in others if other.unrecorded]  # It may have had a whole try.
     # A run's stop sets aside whatever is running, pass or fail. But long episodes meet more stops.
     if sum(other.ended == "provider_error" for other in tries) == 1:
         tries = [other for other in tries if other.ended != "provider_error"]
@@ -41,6 +42,7 @@ def with_replays(counted: EpisodeScore, others: Sequence[EpisodeScore]) -> Episo
     if tries and not counted.outcome.lost:
         causes = {other.failure_class for other in tries}
         second_try = "user" if "user_error" in causes else "provider"
+        second_try = "process" if any(other.unrecorded for other in tries) else second_try
         second_try = "judge" if "judge_error" in causes else second_try
     changes = {"tax": counted.tax.model_copy(update=tax), "second_try": second_try}
     return counted.model_copy(update=changes)
@@ -91,12 +93,14 @@ def _measure_balance(pairs: list["Pair"]) -> None:
         return
     p_value = statistics.sign_flip([leans[pair] for pair in leaning])
     ours, theirs = (side.score.mode for side in leaning[0].sides)
+    died = any(side.score.second_try == "process" for pair in leaning for side in pair.sides)
+    culprit = "a worker process died" if died else "the provider, the user or the judge fails"
     more = sum(leans[pair] > 0 for pair in leaning)
     finding = Finding(
         status="fail",
         reason=f"Second tries fall on one mode: {ours} alone had one in {more} pairs, and {theirs} "
         f"alone in {len(leaning) - more} (p = {p_value:.2g}).",
-        fix=f"Find out why the provider, the user or the judge fails on that mode, {_NEW_RUN}",
+        fix=f"Find out why {culprit} on that mode, {_NEW_RUN}",
     )
     for pair in leaning:
         pair.measured = {**pair.measured, "one_sided_replay_p": p_value}

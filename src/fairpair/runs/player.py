@@ -96,6 +96,12 @@ class Player:
         unstored = self.store(attempt, dump_log(events))
         return Played(scored(events, attempt, self.classes), unstored)
 
+    def store_unrecorded(self, slot: Slot) -> None:
+        """Store a lost attempt for an episode whose process died, so that its replay is counted."""
+        assert self._store is not None
+        episode = self._stack.episode(self._cases[slot.case], slot.mode, slot.trial)
+        self._store(new_attempt(*slot), dump_log(self._stack.runner.unrecorded(episode)))
+
     def store(self, attempt: str, data: bytes) -> bytes | None:
         """Store an attempt's log, or return it if that cannot be done here."""
         if self._store:

@@ -54,7 +54,7 @@ def user_error(evidence: Evidence) -> Sign | None:
 def judge_error(evidence: Evidence) -> Sign | None:
     """Detect a verdict that was due and is missing."""
     facts = evidence.facts
-    if evidence.verdict or not judge_was_due(facts) or _had_outage(facts):
+    if evidence.verdict or not judge_was_due(facts) or _had_outage(facts) or facts.ended.unrecorded:
         return None
     judged = facts.timeline.judged
     fix = 'Make the judge return {"success": true or false}, then run `fairpair resume`.'
@@ -80,6 +80,8 @@ def world_error(evidence: Evidence) -> Sign | None:
     """Detect a world that did not start or had an outage, or a tool that broke for good."""
     facts = evidence.facts
     fix = "Read the world's log, and test it with `fairpair check`."
+    if facts.ended.unrecorded:
+        return Sign(facts.ended.detail, (facts.timeline.ended_event,), "Run `fairpair resume`.")
     if _had_outage(facts):
         reason = (
             f"The world had an outage, so the episode is void: {quoted(facts.ended.detail, 300)}"

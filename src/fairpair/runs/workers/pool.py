@@ -97,6 +97,7 @@ class ProcessPool:
                 self._playing[worker] -= 1
         if self._closed.is_set():
             raise Interrupted
+        self._player.store_unrecorded(slot)
         return self.play(slot, last_try)
 
     def _play_here(self, slot: Slot, last_try: bool) -> Played:
