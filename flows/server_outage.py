@@ -77,7 +77,7 @@ def _nothing(_: logging.LogRecord) -> bool:
 
 def _drop_events() -> None:
     """Empty the queues of Prefect's event workers, which have no public way to do so."""
-    for worker in list(EventsWorker._instances.values()):
+    for worker in list(EventsWorker._instances.values()):  # type: ignore[misc]
         with suppress(Empty):
             while isinstance(worker, EventsWorker):
                 if (event := worker._queue.get_nowait()) is None:
