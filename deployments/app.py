@@ -1,7 +1,7 @@
 """The web application of `fairpair up`: Prefect's own, and the reports of a folder store."""
 
 import os
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from contextvars import ContextVar
 from typing import Any
 
@@ -9,6 +9,7 @@ from prefect.server.api.server import create_app
 from prefect.server.database.configurations import AioSqliteConfiguration
 from prefect.server.database.dependencies import set_database_config
 from prefect.settings import PREFECT_API_DATABASE_CONNECTION_URL
+from starlette.exceptions import HTTPException
 from starlette.responses import PlainTextResponse, Response
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -17,6 +18,12 @@ from fairpair.deployments.config import REPORTS
 from fairpair.store.history import TREND
 from fairpair.store.links import WEB_STORE
 from fairpair.store.run_folder import REPORT
+
+_PAGE_HEADERS = {
+    # A page holds what models and tools wrote, so it must not share the API's origin.
+    "Content-Security-Policy": "sandbox allow-scripts allow-downloads",
+    "Cache-Control": "no-cache",
+}
 
 _in_request = ContextVar("in_request", default=False)
 
@@ -42,12 +49,11 @@ class Reports(StaticFiles):
 
     async def get_response(self, path: str, scope: Scope) -> Response:
         """Return the page at a path within the store, or a 404."""
-        if path.rpartition("/")[2] in (REPORT, TREND) and self.lookup_path(path)[1]:
-            response = await super().get_response(path, scope)
-            # A page holds what models and tools wrote, so it must not share the API's origin.
-            response.headers["Content-Security-Policy"] = "sandbox allow-scripts allow-downloads"
-            response.headers["Cache-Control"] = "no-cache"
-            return response
+        if path.rpartition("/")[2] in (REPORT, TREND):
+            with suppress(HTTPException):
+                response = await super().get_response(path, scope)
+                response.headers.update(_PAGE_HEADERS)
+                return response
         return PlainTextResponse("The store has no such report.", 404)
 
 

@@ -107,3 +107,21 @@ def test_a_program_that_calls_a_flow_gets_its_value_or_its_error(prefect, tmp_pa
     with pytest.raises(BadInput, match="cannot read the cohort file"):
         ad_hoc(missing)
     assert ad_hoc(missing, return_state=True).message.startswith(missing)
+
+
+@pytest.mark.full
+def test_only_the_stores_own_pages_are_served(tmp_path):
+    from starlette.testclient import TestClient
+
+    from fairpair.deployments.app import Reports
+
+    (run := tmp_path / "store" / "run").mkdir(parents=True)
+    for file in (run / "report.html", run / "summary.json", tmp_path / "report.html"):
+        file.write_text("text")
+    (run / "link").symlink_to(tmp_path)
+    (run / "trend.html").mkdir()
+    client = TestClient(Reports(directory=run.parent))
+    assert "sandbox" in client.get("/run/report.html").headers["Content-Security-Policy"]
+    others = [f"{at}/report.html" for at in ("%2e%2e", "run/link", "gone", "a%00", "a" * 400)]
+    for path in (*others, "run/summary.json", "run/trend.html", "run/"):
+        assert client.get(f"/{path}").status_code == 404, path
