@@ -16,7 +16,7 @@ from fairpair.runs.workers.joining import joined_stack
 from fairpair.spec.load import load_cohort
 from fairpair.store.run_folder import RunFolder, episode_folder
 from fairpair.system import network
-from fairpair.system.errors import FairpairError, StoreError
+from fairpair.system.errors import FairpairError, StoreError, WorldError
 
 _NEEDS = (
     "Each Dask worker needs the same fairpair, the cohort's folder at the same path, the key "
@@ -33,14 +33,27 @@ class RemotePlayer:
 
     def play(self, slot: Slot, last_try: bool) -> Played:
         """Play one episode on the worker that this runs on, unless it is stored already."""
-        from distributed import get_worker
+        from distributed import get_client, get_worker
 
-        run, player = self._stack_on(get_worker()).start()
+        run, player = self._stack_on(worker := get_worker()).start()
         # Dask repeats a task whose worker died, even after the episode was stored.
         tally = Tally()
         with suppress(StoreError):
             tally.read(run, player.classes, episode_folder(*slot))
-        return Played(tally.counted[slot]) if tally.is_done(slot) else player.play(slot, last_try)
+        if tally.is_done(slot):
+            return Played(tally.counted[slot])
+        # The scheduler outlives a worker, so it keeps the name of the one that plays each episode.
+        scheduler: Any = get_client()
+        key = [self.url, episode_folder(*slot)]
+        if scheduler.get_metadata(key, None) is not None:
+            with suppress(StoreError):
+                player.store_unrecorded(slot)
+        scheduler.set_metadata(key, worker.id)
+        try:
+            return player.play(slot, last_try)
+        except WorldError:  # No agent has acted, and the task's retry may go to any worker.
+            scheduler.set_metadata(key, None)
+            raise
 
     async def prepare(self, api: str, dask_worker: Any) -> str | None:
         """Start a worker's stack, and return what the worker lacks, if anything."""
@@ -104,11 +117,13 @@ def dask_cluster(
             raise FairpairError(f"[runner] dask: no worker at {address}: {error}") from None
         player = RemotePlayer(run, len(client.nthreads()))
         try:
+            client.set_metadata(run, {})  # A killed flow may have left some.
             _check_workers(client, player, str(get_current_settings().api.url))
             yield runner, player, lambda why: client.run(player.halt, why, on_error="ignore")
         finally:
             with suppress(Exception):  # The cluster may be what failed.
                 client.run(player.release, on_error="ignore")
+                client.set_metadata(run, {})
 
 
 def _check_workers(client: Any, player: RemotePlayer, api: str) -> None:

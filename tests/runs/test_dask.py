@@ -31,8 +31,10 @@ def test_a_cluster_gives_the_same_tables_although_a_worker_is_killed(tmp_path, c
         code, summary, err = fairpair_json(capsys, "run", cohort, "--store", tmp_path)
         assert (code, workers[0].poll()) == (0, -9), err
     run = fairpair.load(summary["run"])
-    pd.testing.assert_frame_equal(timeless(run.episodes), timeless(local.episodes))
-    assert len(list(Path(run.url).glob("episodes/**/events.jsonl"))) == 24
+    same = [column for column in timeless(local.episodes) if "replay" not in column]
+    pd.testing.assert_frame_equal(run.episodes[same], local.episodes[same])
+    logs = list(Path(run.url).glob("episodes/**/events.jsonl"))
+    assert 0 < run.episodes.replays.sum() == len(logs) - 24 <= 4
 
 
 def test_one_workers_refusal_ends_the_episodes_of_the_other(tmp_path, capsys):
