@@ -106,7 +106,9 @@ def _opener(report: Link | None) -> str:
 
 def _way_to(what: str, link: Link | None, path: str, result: RunResult) -> str:
     if not link or not link.on_the_web:
-        return f"The {what} is at {escape.code_span(path)}, on the machine that ran it."
+        # A browser follows no file: link from a served page, so the address is there to copy.
+        where = escape.code_span(link.url if link else path)
+        return f"The {what} is at {where}, on the machine that ran it."
     words, colon, command = link_note(link, result.summary.run).partition(": ")
     note = f"{words}: {escape.code_span(command)}" if colon else words
     return f"**{_anchor(link, f'Open the {what}')}** {note}"

@@ -100,6 +100,22 @@ def test_a_wait_for_a_core_is_taken_off_the_side_that_waited(script):
     assert script.timing(10) == (2, 8, 0)
 
 
+def test_time_that_no_reading_explains_is_unsure_only_on_a_busy_machine(script):
+    script.delays.agent_cpu = CpuWait(ran=1)
+    assert script.timing(10) == (10, 0, 0)
+    script.delays.agent_cpu = CpuWait(ran=1, longest=1, total=1)
+    assert script.timing(10) == (9, 1, 3)
+    assert script.timing(3) == (2, 1, 1)
+
+
+def test_one_long_stall_makes_the_agents_end_unsure(script):
+    for lateness in (*[0] * 99, 2):
+        script.delays.woke_late(lateness)
+    script.call(arrived=0, seen=0, sent=0, answered=10, done=10)
+    assert script.timing(13) == (13, 0, 2)
+    assert script.timing(10.5) == (10.5, 0, 0.5)
+
+
 def test_an_agent_whose_threads_wait_for_each_other_gets_no_time_back(script):
     script.delays.agent_cpu = CpuWait(ran=20, longest=8, total=80)
     assert script.timing(10) == (10, 0, 10)
@@ -168,7 +184,14 @@ def test_a_request_that_waits_unread_is_off_the_clock_and_the_agents_own_pause_i
 
 @pytest.mark.parametrize(
     ("seconds", "unsure", "shown"),
-    [(10, 0.4, 10), (10, 0.6, None), (0.5, 0.2, 0.5), (0.5, 0.3, None), (10, None, 10)],
+    [
+        (10, 0.4, 10),
+        (10, 0.6, None),
+        (0.5, 0.2, 0.5),
+        (0.5, 0.3, None),
+        (2, 0.2, None),
+        (10, None, 10),
+    ],
 )
 def test_seconds_that_may_be_far_out_are_withheld(seconds, unsure, shown):
     with stalled_stack(iter([Turn(text="Done.")]), 0) as stack:

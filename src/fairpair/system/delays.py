@@ -15,6 +15,7 @@ Peer = Literal["provider", "world"]
 # An arrival that the kernel did not date waits for about this many turns of the event loop.
 _TURNS = 3
 _HANDSHAKE_ARRIVALS = 2  # one for TCP, and one for TLS
+_UNREAD_WAITS = 3  # as a multiple of those that were read
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +39,9 @@ class CpuWait:
         """Return how much of their `seconds` at work was waiting, and how much more may be."""
         # Threads that only wait for each other are as slow on an idle machine.
         sure = min(self.longest, max(seconds - self.ran, 0.0))
-        return sure, min(self.total, seconds) - sure
+        # A thread's last waits end with it unread, so the time that is left may be more of them.
+        unread = min(max(seconds - self.ran - sure, 0.0), _UNREAD_WAITS * self.total)
+        return sure, min(self.total + unread, seconds) - sure
 
 
 @dataclass(slots=True)
@@ -114,7 +117,7 @@ class Delays:
         self.agent_cpu, self.world_cpu = CpuWait(), CpuWait()
         self._requests: list[_Served] = []
         self._last_reply: float | None = None
-        self._lateness = 0.0
+        self._lateness = self._worst_lateness = 0.0
         self._wakes = 0
 
     @contextmanager
@@ -141,6 +144,7 @@ class Delays:
     def woke_late(self, seconds: float) -> None:
         """Note how late a timer fired. The mean stands in for delays that cannot be dated."""
         self._lateness += seconds
+        self._worst_lateness = max(self._worst_lateness, seconds)
         self._wakes += 1
 
     def timing(self, started: float, pauses: Iterable[Span]) -> Timing:
@@ -180,8 +184,10 @@ class Delays:
     def _undated(self, now: float, at_agent: float) -> float:
         """A bound on how late we saw what has no time of arrival, the agent's end included."""
         late = _TURNS * self._lateness / max(self._wakes, 1)
-        unseen = 0 if self.agent_is_ours else 1 + sum(not r.dated for r in self._requests)
-        bound = min(late * unseen, at_agent)
+        # Stalls come in bursts, and the one that hides the agent's end may be the longest.
+        end = min(max(late, self._worst_lateness), now - (self._last_reply or now))
+        unseen = end + late * sum(not request.dated for request in self._requests)
+        bound = 0.0 if self.agent_is_ours else min(unseen, at_agent)
         for wait in filter(None, (request.wait for request in self._requests)):
             sent, answered = wait.at_peer(now)
             undated = (not wait.answered) + _HANDSHAKE_ARRIVALS * wait.connected
