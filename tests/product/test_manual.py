@@ -30,7 +30,9 @@ def blocks(page):
 
 def steady(output):
     """Output without what depends on the terminal's width or the machine's speed."""
-    return re.sub(r" and [\d.]+× the seconds", "", " ".join(output.replace("─", "").split()))
+    return re.sub(
+        r" and ([\d.]+× the|unknown) seconds", "", " ".join(output.replace("─", "").split())
+    )
 
 
 def missing_from(output, shown):
