@@ -3,6 +3,7 @@ import logging
 import os
 from pathlib import Path
 
+import duckdb
 import httpx
 import pytest
 
@@ -205,6 +206,13 @@ class World(fairpair.World):
 """
 
 
+def stored_text(path):
+    """Parquet is compressed, so its bytes would hide a secret."""
+    if path.suffix == ".parquet":
+        return "\n".join(str(v) for row in duckdb.read_parquet(str(path)).fetchall() for v in row)
+    return path.read_text()
+
+
 @pytest.mark.services
 def test_no_byte_that_a_real_run_stores_or_shows_holds_a_secret(tmp_path, secrets, prefect, capsys):
     world = telling_world(tmp_path, {"solution": [{"tool": "settings"}]})
@@ -234,7 +242,7 @@ def test_no_byte_that_a_real_run_stores_or_shows_holds_a_secret(tmp_path, secret
     texts = {p: httpx.post(f"{prefect}/{p}/filter", json=newest.get(p, {})).text for p in parts}
     texts |= {"shown": "".join(shown), "exported": json.dumps(receiver.exports)}
     files = [path for path in (tmp_path / "runs").rglob("*") if path.is_file()]
-    texts |= {str(path): path.read_text() for path in files}
+    texts |= {str(path): stored_text(path) for path in files}
     assert {"events.jsonl", "1.jsonl", "report.html", "probe.json"} <= {p.name for p in files}
     for name in ("logs", "flow_runs", "shown", "exported", str(run / "manifest.json")):
         assert "~masked" in texts[name], name
