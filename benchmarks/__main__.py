@@ -1,9 +1,9 @@
 """`python -m benchmarks [NAME...]`: the speed benchmarks, as Markdown tables. Linux only."""
 
-import importlib
 import os
 import platform
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -29,9 +29,16 @@ def main(names: list[str]) -> None:
     cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     processor = cpu[1] if cpu else platform.machine()
     print(f"{os.cpu_count()} cores of {processor}, Python {platform.python_version()}")
-    for name in names or NAMES:
-        print(f"\n## {name} (scripted model; load before: {os.getloadavg()[0]:.1f})", flush=True)
-        importlib.import_module(f"benchmarks.{name}").main()
+    failed = [name for name in names or NAMES if not _passes(name)]
+    if failed:
+        sys.exit(f"These failed or missed a target: {', '.join(failed)}.")
+
+
+def _passes(name: str) -> bool:
+    """Run a benchmark in its own process, since a child's peak memory starts at its parent's."""
+    print(f"\n## {name} (scripted model; load before: {os.getloadavg()[0]:.1f})", flush=True)
+    code = f"from benchmarks.{name} import main; main()"
+    return subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 main(sys.argv[1:])

@@ -1,7 +1,7 @@
 """A short run, and an episode, beside Inspect AI on the same model and tools.
 
-A short run has FEW episodes, and its figures are medians. An episode is the rest of a longer run,
-shared out. CPU is that of every process of a harness, Prefect's server included.
+A short run has FEW episodes, and an episode is the rest of a long run, shared out. All figures are
+medians. CPU is that of every process of a harness, Prefect's server included.
 """
 
 import tempfile
@@ -20,7 +20,7 @@ from fairpair.deployments.services import TASK_RUN_BATCHES
 from fairpair.worlds.environments import Environment
 
 FEW, EPISODES, CONCURRENCY = 2, 150, 8
-TURNS, TURNS_WITH_SERVER = 5, 3
+SHORT_RUNS, LONG_RUNS = 5, 3
 INSPECT = Environment("inspect-ai", "0.3.298", ("inspect-ai==0.3.298", "openai", "mcp"))
 
 Harness = Callable[[int], rig.Cost]
@@ -45,24 +45,31 @@ def main() -> None:
             assert "<svg" in Path(run.url, "report.html").read_text("utf-8")
             return cost
 
-        costs = _costs({"Inspect AI": inspect, "fairpair, temporary server": ours}, TURNS)
+        costs = _costs({"Inspect AI": inspect, "fairpair, temporary server": ours})
         with _full_server(ours, name) as with_server:
-            costs |= _costs({"fairpair, full Prefect server": with_server}, TURNS_WITH_SERVER)
+            costs |= _costs({"fairpair, full Prefect server": with_server})
     _table(f"a run of {FEW} episodes", "s", 1, {name: few for name, (few, _) in costs.items()})
     _table("an episode", "ms", 1000, {name: each for name, (_, each) in costs.items()})
 
 
-def _costs(harnesses: dict[str, Harness], turns: int) -> dict[str, tuple[rig.Cost, rig.Cost]]:
+def _costs(harnesses: dict[str, Harness]) -> dict[str, tuple[rig.Cost, rig.Cost]]:
     """A short run and an episode of each. They take turns, so that a slow minute hits all alike."""
     # The first turn is not counted: Python compiles modules, and Prefect migrates its database.
-    _, *counted = ([run(FEW) for run in harnesses.values()] for _ in range(1 + turns))
+    _, *short = ({name: run(FEW) for name, run in harnesses.items()} for _ in range(1 + SHORT_RUNS))
+    size = FEW + EPISODES
+    long = [{name: run(size) for name, run in harnesses.items()} for _ in range(LONG_RUNS)]
     costs = {}
-    for (name, run), short in zip(harnesses.items(), zip(*counted, strict=True), strict=True):
-        few, many = _median(short), run(FEW + EPISODES)
-        each = rig.Cost((many.wall - few.wall) / EPISODES, (many.cpu - few.cpu) / EPISODES, 0)
-        costs[name] = few, each
-        print(f"{name}, {FEW} episodes, wall s:", *(f"{c.wall:.1f}" for c in short), flush=True)
+    for name in harnesses:
+        few = _median([turn[name] for turn in short])
+        each = [_added(few, turn[name]) for turn in long]
+        costs[name] = few, _median(each)
+        print(f"{name}, {FEW} episodes, wall s:", *(f"{turn[name].wall:.1f}" for turn in short))
+        print(f"{name}, an episode, CPU ms:", *(f"{1000 * c.cpu:.1f}" for c in each), flush=True)
     return costs
+
+
+def _added(few: rig.Cost, many: rig.Cost) -> rig.Cost:
+    return rig.Cost((many.wall - few.wall) / EPISODES, (many.cpu - few.cpu) / EPISODES, 0)
 
 
 def _median(costs: Sequence[rig.Cost]) -> rig.Cost:

@@ -10,7 +10,7 @@ from benchmarks import peers, rig
 from fairpair.api import Run
 from fairpair.store.run_folder import RunFolder
 
-WIDE, WAVES, CANARY = 64, 3, 2
+WIDE, WAVES, CANARY, RUNS = 64, 3, 2, 3
 STARTER_TRIALS = 22  # of 3 cases in 2 modes, which makes two waves
 
 
@@ -29,16 +29,23 @@ def main() -> None:
 def _built_in(folder: Path) -> Iterator[tuple[str, ...]]:
     with rig.peers(delay=1.0) as url:
         alone = _run(rig.peer_cohort(folder, url, CANARY, 1))
-        wide = _run(rig.peer_cohort(folder, url, CANARY + WAVES * WIDE, WIDE))
-    # From the end of the canary to the last stored episode, through the whole flow.
-    logs = RunFolder.existing(wide.url).attempts()
-    stored = sorted(Path(wide.url, log).stat().st_mtime for log in logs)
-    wall, ideal = stored[-1] - stored[CANARY - 1], WAVES * (peers.CALLS + 1)
+        cohort = rig.peer_cohort(folder, url, CANARY + WAVES * WIDE, WIDE)
+        runs = sorted((_run(cohort) for _ in range(RUNS)), key=_wall)
+    print("Wall s of each run:", *(f"{_wall(run):.1f}" for run in runs))
+    wide = runs[RUNS // 2]
+    wall, ideal = _wall(wide), WAVES * (peers.CALLS + 1)
     rig.table(
-        ("1 s a model call", "ideal s", "wall s", "ratio"),
+        ("1 s a model call", "ideal s", "median wall s", "ratio"),
         (f"{WAVES * WIDE} episodes, {WIDE} at once", ideal, f"{wall:.1f}", f"{wall / ideal:.3f}"),
     )
     yield from _compared("built-in", alone, wide)
+
+
+def _wall(run: Run) -> float:
+    """Seconds from the end of the canary to the last stored episode, through the whole flow."""
+    logs = RunFolder.existing(run.url).attempts()
+    stored = sorted(Path(run.url, log).stat().st_mtime for log in logs)
+    return stored[-1] - stored[CANARY - 1]
 
 
 def _starter(folder: Path) -> Iterator[tuple[str, ...]]:
