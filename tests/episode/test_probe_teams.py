@@ -36,6 +36,7 @@ TEAMS = {
     "nested": {},
     "plan_loop": {"delegation": "code"},
     "output_tool": {"delegation": "code"},
+    "group_chat": {"delegation": "code", "toolless_workers": ["reporter"]},
     "router": {"delegation": "code"},
 }
 
@@ -184,8 +185,9 @@ def test_workers_without_tools_are_refused_however_they_start(probe, team, fault
     assert (parity.status, parity.tools) == ("fail", PACK)
 
 
-def test_a_plan_in_an_output_tool_whose_only_worker_has_no_tools_fails(probe):
-    parity = probe("output_tool", "none", delegation="code").checks["tool_parity"]
+@pytest.mark.parametrize("team", ["output_tool", "group_chat"])
+def test_workers_that_code_starts_fail_if_none_has_tools(probe, team):
+    parity = probe(team, "none", delegation="code").checks["tool_parity"]
     assert (parity.status, parity.tools) == ("fail", PACK)
     assert parity.fix.startswith("Give") and not re.search("waive|toolless", parity.fix)
 

@@ -363,6 +363,15 @@ def text_plan():
     return do_step(converse("Write a plan.", INSTRUCTION))
 
 
+def group_chat():
+    speakers = {"clerk": do_step, "reporter": lambda goal: converse("You report.", goal)}
+    said = INSTRUCTION
+    for _ in range(3):
+        name = converse("Select the next role from ['clerk', 'reporter'] to play.", said)
+        said = speakers.get(name, speakers["reporter"])(said)
+    return said
+
+
 def router():
     chosen = structured("Route the request.", next={"enum": ["FINISH", *SPECIALISTS]}, goal=TEXT)
     return "Done." if chosen["next"] == "FINISH" else specialist(chosen["next"], chosen["goal"])

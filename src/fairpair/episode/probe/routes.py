@@ -263,6 +263,9 @@ class Selector(SpawnRoute):
         attempt.sent = attempt.given
         return Turn(attempt.given["name"])
 
+    def _gives_out_work(self) -> bool:
+        return True  # It has no schema, but its answer is always a choice.
+
 
 def _step(filled: Json, goal: str, mark: str) -> Json:
     """A step with a name and a goal of its own, by which its worker can be told from the others."""
