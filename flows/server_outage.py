@@ -29,8 +29,12 @@ def outages_watched() -> Iterator[None]:
     """Inside the block, Prefect retries nothing while its server stays away."""
     done, away, outer = threading.Event(), threading.Event(), get_settings_context()
     settings = outer.settings.model_copy(deep=True)  # Prefect reads it anew at each try.
+    # From the start, since Prefect may give an event up before the first check of the server.
+    brief = _OneWarning()
+    for name in _NOISY:
+        logging.getLogger(name).addFilter(brief)
     with SettingsContext(profile=outer.profile, settings=settings):
-        watch = _watch, settings, done, away
+        watch = _watch, settings, done, away, brief
         threading.Thread(target=copy_context().run, args=watch, daemon=True).start()
         try:
             yield
@@ -38,13 +42,35 @@ def outages_watched() -> Iterator[None]:
             done.set()
             if away.is_set():
                 _drop_events()
+            if not brief.given:  # Otherwise more events may fail while the program ends.
+                for name in _NOISY:
+                    logging.getLogger(name).removeFilter(brief)
 
 
-def _watch(settings: Settings, done: threading.Event, away: threading.Event) -> None:
+class _OneWarning(logging.Filter):
+    """Puts one plain warning in the place of Prefect's complaints about events."""
+
+    given = False
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.levelno < logging.WARNING:
+            return True
+        if not self.given:
+            self.given = True
+            log.warning(
+                "Prefect could not send an event to its server. The run goes on and is stored, "
+                "but some tasks may be missing in Prefect's UI. Check that the server is up and "
+                "can be reached by websocket."
+            )
+        return False
+
+
+def _watch(
+    settings: Settings, done: threading.Event, away: threading.Event, brief: _OneWarning
+) -> None:
     if done.wait(_POLL_SECONDS):
         return
     usual = settings.client.max_retries, settings.logging.to_api.enabled
-    noisy = [logging.getLogger(name) for name in _NOISY]
     with temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}), get_client(sync_client=True) as api:
         while not done.wait(_POLL_SECONDS):
             # A connection that the server has just closed as idle fails once.
@@ -56,8 +82,7 @@ def _watch(settings: Settings, done: threading.Event, away: threading.Event) -> 
                 settings.api.url,
             )
             deadline = time.monotonic() + _RESTART_SECONDS
-            for logger in noisy:
-                logger.addFilter(_nothing)
+            brief.given = True
             while api.api_healthcheck():
                 if time.monotonic() > deadline:
                     settings.client.max_retries, settings.logging.to_api.enabled = 0, False
@@ -67,12 +92,7 @@ def _watch(settings: Settings, done: threading.Event, away: threading.Event) -> 
                     return
             away.clear()
             settings.client.max_retries, settings.logging.to_api.enabled = usual
-            for logger in noisy:
-                logger.removeFilter(_nothing)
-
-
-def _nothing(_: logging.LogRecord) -> bool:
-    return False
+            brief.given = False
 
 
 def _drop_events() -> None:

@@ -1,12 +1,29 @@
 """A command-line run whose Prefect server dies under it."""
 
 import json
+import logging
 import os
 
 import pytest
 
+from fairpair.flows.server_outage import outages_watched
 from fairpair.flows.temporary_server import TemporaryServer
 from support.cohorts import errands_model, fairpair_process, write_cohort
+
+
+def test_an_event_that_fails_before_the_outage_is_noticed_is_not_printed(caplog, monkeypatch):
+    prefects = logging.getLogger("prefect._internal.concurrency")
+    ours = logging.getLogger("fairpair.flows.server_outage")
+    for logger in prefects, ours:
+        monkeypatch.setattr(logger, "handlers", [caplog.handler])
+        monkeypatch.setattr(logger, "propagate", False)
+    with outages_watched():
+        for _ in range(2):
+            prefects.error("failed to process item https://store.example/?X-Amz-Signature=abc")
+    for name in "prefect._internal.concurrency", "prefect.events.clients", "EventsWorker":
+        logging.getLogger(name).filters.pop()
+    (warning,) = caplog.messages
+    assert "could not send an event" in warning and "Signature" not in warning
 
 
 @pytest.mark.full
