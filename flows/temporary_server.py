@@ -3,12 +3,12 @@
 Prefect's own would outlive a killed parent, give up after 20 s and write to the user's database.
 """
 
-import socket
+from contextlib import ExitStack
 from importlib import metadata
 from pathlib import Path
 from typing import Self
 
-from fairpair.system import processes
+from fairpair.system import network, processes
 from fairpair.system.errors import FairpairError
 from fairpair.system.folders import cache_folder
 from fairpair.system.service import Service, health_problem
@@ -32,13 +32,14 @@ class TemporaryServer:
     """Starts when it is entered, and is gone with its database when it is left."""
 
     def __enter__(self) -> Self:
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
-        self._url = f"http://127.0.0.1:{port}/api"
         kept = cache_folder() / f"prefect-{metadata.version('prefect')}.db"
         env = {k: v for k, v in processes.environment().items() if not k.startswith("PREFECT_")}
-        command = ["python", "-P", _SCRIPT, str(port), str(kept)]
-        self._service = Service(command, Path(), env | NO_TELEMETRY | _SETTINGS)
+        with ExitStack() as held:
+            port = held.enter_context(network.free_port())
+            self._url = f"http://127.0.0.1:{port}/api"
+            command = ["python", "-P", _SCRIPT, str(port), str(kept)]
+            self._service = Service(command, Path(), env | NO_TELEMETRY | _SETTINGS)
+            self._port = held.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -46,7 +47,8 @@ class TemporaryServer:
 
     def stop(self) -> None:
         """End the server now."""
-        self._service.stop()
+        with self._port:
+            self._service.stop()
 
     def wait(self) -> str:
         """Return the API's URL, once it answers."""

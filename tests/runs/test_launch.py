@@ -255,6 +255,7 @@ def test_a_kept_database_that_is_damaged_is_made_again(tmp_path, monkeypatch):
         with TemporaryServer() as server:
             made = httpx.post(f"{server.wait()}/flows/", json={"name": "a"}, timeout=60)
             assert made.status_code == 201  # and not 200, as for a flow that was there
+            assert made.url.port < 32_768  # Above, the system may give it away before it is bound.
         return kept.stat().st_mtime_ns, kept.stat().st_size
 
     first = start()

@@ -4,13 +4,12 @@ import json
 import os
 import secrets
 import shutil
-import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from fairpair.system import processes
+from fairpair.system import network, processes
 from fairpair.system.errors import FairpairError
 from fairpair.system.folders import cache_folder
 from fairpair.system.jsontext import Json
@@ -72,8 +71,7 @@ def _settings(path: Path, port: int | None) -> Json:
         settings = json.loads(path.read_text())
     else:
         with ExitStack() as stack:
-            free = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in _PORTS]
-            ports = {name: s.getsockname()[1] for name, s in zip(_PORTS, free, strict=True)}
+            ports = {name: stack.enter_context(network.free_port()) for name in _PORTS}
         settings = {"key": "fairpair", "secret": secrets.token_hex(16), "ports": ports}
     settings["ports"]["s3.port"] = port or settings["ports"]["s3.port"]
     _write_private(path, settings)
