@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from fairpair.system import processes
+from fairpair.system import network, processes
 
 FAIRPAIR = (sys.executable, "-m", "fairpair")
 
@@ -52,21 +52,20 @@ def serving(
     command: Sequence[str], env: Mapping[str, str] | None = None
 ) -> Iterator[tuple[str, int]]:
     """Start `command` with a free port for `{port}`. Gives its URL and process id."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    process = subprocess.Popen(
-        processes.supervised([word.replace("{port}", str(port)) for word in command]),
-        env={**processes.environment(), **(env or {})},
-        stdout=subprocess.DEVNULL,
-    )
-    try:
-        while process.poll() is None:
-            with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-                break
-            time.sleep(0.1)
-        yield f"http://127.0.0.1:{port}", process.pid
-    finally:
-        processes.stop(process)
+    with network.free_port() as port:
+        process = subprocess.Popen(
+            processes.supervised([word.replace("{port}", str(port)) for word in command]),
+            env={**processes.environment(), **(env or {})},
+            stdout=subprocess.DEVNULL,
+        )
+        try:
+            while process.poll() is None:
+                with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+                    break
+                time.sleep(0.1)
+            yield f"http://127.0.0.1:{port}", process.pid
+        finally:
+            processes.stop(process)
 
 
 @contextmanager

@@ -1,7 +1,8 @@
-import socket
 import time
 
 import psutil
+
+from fairpair.system import network
 
 
 def wait_until(condition, seconds=120, what="the condition", pause=0.02):
@@ -20,5 +21,5 @@ def is_alive(pid):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        return free.getsockname()[1]
+    with network.free_port() as port:
+        return port
