@@ -14,22 +14,27 @@ from support.cohorts import errands_model, fairpair_json, timeless, write_cohort
 pytestmark = [pytest.mark.services, pytest.mark.usefixtures("prefect")]
 
 
-def test_a_cluster_gives_the_same_tables_although_a_worker_is_killed(tmp_path, capsys):
+def test_a_cluster_gives_the_same_tables_although_a_worker_is_killed(tmp_path, capsys, monkeypatch):
     with errands_model() as model, cluster(2) as (address, workers):
         local = fairpair.run(write_cohort(tmp_path, model.base_url, top="trials = 2"), tmp_path)
-        paid, solver = model.tokens(), model.policy
+        paid, solver, killed = model.tokens(), model.policy, []
 
-        def killing(request):
-            if model.tokens() > 1.4 * paid:
-                workers[0].kill()
-            return replace(solver(request), delay=0.05)
+        class KillingLedger(list):
+            """A call is billed before it is answered, so its worker is never an idle one."""
 
-        model.policy = killing
+            def append(self, line):
+                super().append(line)
+                if model.tokens() > 1.4 * paid and not killed:
+                    killed.append(workers[int(line.key[-1])])
+                    killed[0].kill()
 
-        runner = f'[runner]\ndask = "{address}"'
-        cohort = write_cohort(tmp_path, model.base_url, top="trials = 2", more=runner)
+        model.ledger = KillingLedger(model.ledger)
+        model.policy = lambda request: replace(solver(request), delay=0.05)
+        monkeypatch.setenv("WORKER_KEY", "dummy-key-of-the-flow")
+        runner, key = f'[runner]\ndask = "{address}"', 'api_key_env = "WORKER_KEY"'
+        cohort = write_cohort(tmp_path, model.base_url, top="trials = 2", more=runner, model=key)
         code, summary, err = fairpair_json(capsys, "run", cohort, "--store", tmp_path)
-        assert (code, workers[0].poll()) == (0, -9), err
+        assert (code, killed[0].poll()) == (0, -9), err
     run = fairpair.load(summary["run"])
     same = [column for column in timeless(local.episodes) if "replay" not in column]
     pd.testing.assert_frame_equal(run.episodes[same], local.episodes[same])

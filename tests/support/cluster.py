@@ -1,5 +1,6 @@
 """A Dask scheduler and its workers, on loopback."""
 
+import os
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from support.processes import free_port
 
 @contextmanager
 def cluster(size):
+    """Each worker has a WORKER_KEY that ends in its place in the list."""
     from distributed import Client
 
     port = free_port()
@@ -17,8 +19,12 @@ def cluster(size):
     commands = [["scheduler", "--port", str(port)]]
     commands += [["worker", address, "--no-nanny", "--nthreads", "2"]] * size
     started = [
-        subprocess.Popen([sys.executable, "-m", "dask", *words, *local], stderr=subprocess.DEVNULL)
-        for words in commands
+        subprocess.Popen(
+            [sys.executable, "-m", "dask", *words, *local],
+            env=os.environ | {"WORKER_KEY": f"dummy-key-of-worker-{place}"},
+            stderr=subprocess.DEVNULL,
+        )
+        for place, words in enumerate(commands, -1)
     ]
     try:
         with Client(address, timeout=120, set_as_default=False) as client:
