@@ -1,7 +1,6 @@
 """Markdown artifacts as Prefect's own UI renders them."""
 
 import os
-import socket
 import subprocess
 import sys
 import time
@@ -13,6 +12,7 @@ from playwright.sync_api import expect
 from fairpair.report import markdown
 from fairpair.system import processes
 from support.browser import chromium, visit
+from support.processes import free_port
 from support.reports import MARKUP, closed_run, open_run, with_text
 
 pytestmark = pytest.mark.full
@@ -23,8 +23,7 @@ RENDERED = (
 
 @pytest.fixture
 def server(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     url = f"http://127.0.0.1:{port}"
     command = [sys.executable, "-m", "prefect", "server", "start", "--no-services"]
     command += ["--host", "127.0.0.1", "--port", str(port)]

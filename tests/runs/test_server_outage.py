@@ -6,7 +6,7 @@ import os
 
 import pytest
 
-from fairpair.flows.server_outage import outages_watched
+from fairpair.flows.server_outage import _NOISY, outages_watched
 from fairpair.flows.temporary_server import TemporaryServer
 from support.cohorts import errands_model, fairpair_process, write_cohort
 
@@ -20,7 +20,7 @@ def test_an_event_that_fails_before_the_outage_is_noticed_is_not_printed(caplog,
     with outages_watched():
         for _ in range(2):
             prefects.error("failed to process item https://store.example/?X-Amz-Signature=abc")
-    for name in "prefect._internal.concurrency", "prefect.events.clients", "EventsWorker":
+    for name in _NOISY:
         logging.getLogger(name).filters.pop()
     (warning,) = caplog.messages
     assert "could not send an event" in warning and "Signature" not in warning
